@@ -38,6 +38,17 @@ pub enum Error {
     #[non_exhaustive]
     NoSuchDType { dtype: DType, format: &'static str },
     /// A failure of the system is a `cause` that downcasts to `std::io::Error`.
+    #[error(
+        "can't read {}{origin}: {cause}",
+        tensor.as_ref().map_or(String::new(), |name| alloc::format!("tensor {name:?} of "))
+    )]
+    #[non_exhaustive]
+    Read {
+        origin: String,
+        tensor: Option<String>,
+        cause: Box<dyn core::error::Error + Send + Sync>,
+    },
+    /// A failure of the system is a `cause` that downcasts to `std::io::Error`.
     #[error("can't write {target}: {cause}")]
     #[non_exhaustive]
     Write {
