@@ -144,6 +144,10 @@ impl Buffer {
 
     /// Wraps `len` bytes that `owner` keeps alive. The owner is dropped with the buffer.
     ///
+    /// # Errors
+    ///
+    /// If there is no memory to keep the owner in. It is dropped then.
+    ///
     /// # Safety
     ///
     /// `ptr` must stay valid for `len` bytes, from any thread, until `owner` is dropped, and `len`
@@ -159,36 +163,41 @@ impl Buffer {
     /// let weights: Arc<[u8]> = Arc::from([1, 2, 3]);
     /// let ptr = NonNull::from(&*weights).cast();
     /// // SAFETY: the clone keeps the three bytes alive and in place.
-    /// let buffer = unsafe { Buffer::from_foreign(ptr, 3, weights.clone()) };
+    /// let buffer = unsafe { Buffer::from_owner(ptr, 3, weights.clone()) }?;
     /// assert_eq!(Arc::strong_count(&weights), 2);
     /// drop(buffer);
     /// assert_eq!(Arc::strong_count(&weights), 1);
+    /// # Ok::<(), tensor_alloc::Error>(())
     /// ```
-    pub unsafe fn from_foreign(
+    pub unsafe fn from_owner(
         ptr: NonNull<u8>,
         len: usize,
         owner: impl Send + Sync + 'static,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         // From here on only this outer box moves, and `ptr` cannot point into it.
         let origin = Origin::Foreign {
-            _owner: Box::new(owner),
+            _owner: try_box(owner)?,
         };
-        Self { ptr, len, origin }
+        Ok(Self { ptr, len, origin })
     }
 
     /// Wraps `len` bytes that `release` gives back. It runs once, on the thread that drops the
     /// buffer.
     ///
+    /// # Errors
+    ///
+    /// If there is no memory to keep the callback in. It runs at once then.
+    ///
     /// # Safety
     ///
-    /// As for [`from_foreign`](Self::from_foreign), with `release` as the owner.
+    /// As for [`from_owner`](Self::from_owner), with `release` as the owner.
     pub unsafe fn from_callback(
         ptr: NonNull<u8>,
         len: usize,
         release: impl FnOnce() + Send + Sync + 'static,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         // SAFETY: the caller keeps the bytes valid until `release` runs, which the drop does.
-        unsafe { Self::from_foreign(ptr, len, CallOnDrop(Some(release))) }
+        unsafe { Self::from_owner(ptr, len, CallOnDrop(Some(release))) }
     }
 
     /// The first byte. It may be written through, unless it is foreign memory that forbids that.
@@ -250,6 +259,15 @@ impl fmt::Debug for Buffer {
             .field("origin", origin)
             .finish()
     }
+}
+
+/// `Box::new`, but for the abort.
+fn try_box<T>(value: T) -> Result<Box<[T; 1]>, Error> {
+    let mut vec = Vec::new();
+    let reserved = vec.try_reserve_exact(1);
+    reserved.map_err(|_| Error::out_of_memory(Layout::new::<T>()))?;
+    vec.push(value);
+    Ok((vec.try_into().ok()).expect("there is one element"))
 }
 
 /// A release callback in the shape of an owner.

@@ -1,7 +1,8 @@
 //! An allocator that keeps freed blocks for reuse.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::alloc::Layout;
 use core::fmt;
 use core::ptr::NonNull;
@@ -167,7 +168,7 @@ impl Shared {
             state.stats.retained_bytes = 0;
             core::mem::take(&mut state.idle)
         };
-        for (_, block) in idle.into_values().flatten() {
+        for (_, block) in idle.into_iter().flat_map(|(_, queue)| queue) {
             self.release(block);
         }
     }
@@ -201,7 +202,10 @@ unsafe impl Allocator for Shared {
             self.release(oldest);
             state = self.lock();
         }
-        state.retain(block);
+        if let Err(block) = state.retain(block) {
+            drop(state);
+            self.release(block);
+        }
     }
 }
 
@@ -225,12 +229,15 @@ struct Block {
 // SAFETY: an allocator's blocks may be used and deallocated on any thread.
 unsafe impl Send for Block {}
 
+/// The idle blocks of one layout, each with the `clock` at its return, oldest first.
+type Queue = VecDeque<(u64, Block)>;
+
 /// What the pool's lock guards.
 #[derive(Default)]
 struct State {
-    /// Idle blocks by size and alignment, each with the `clock` at its return, oldest first.
+    /// Sorted by size and alignment.
     /// Emptied queues stay, so that a steady loop does not allocate for bookkeeping either.
-    idle: BTreeMap<(usize, usize), VecDeque<(u64, Block)>>,
+    idle: Vec<(Layout, Queue)>,
     clock: u64,
     stats: PoolStats,
 }
@@ -238,27 +245,44 @@ struct State {
 impl State {
     /// Takes the newest idle block of this layout, the likeliest to be in cache.
     fn reuse(&mut self, layout: Layout) -> Option<NonNull<u8>> {
-        let queue = self.idle.get_mut(&(layout.size(), layout.align()))?;
-        let (_, block) = queue.pop_back()?;
+        let place = self.find(layout).ok()?;
+        let (_, block) = self.idle[place].1.pop_back()?;
         self.stats.hits += 1;
         self.stats.retained_bytes -= layout.size();
         self.stats.in_use_bytes += layout.size();
         Some(block.ptr)
     }
 
-    fn retain(&mut self, block: Block) {
+    fn find(&self, layout: Layout) -> Result<usize, usize> {
+        let key = |layout: Layout| (layout.size(), layout.align());
+        (self.idle).binary_search_by_key(&key(layout), |&(listed, _)| key(listed))
+    }
+
+    /// Lists a block as idle, or hands it back if there is no memory for that.
+    fn retain(&mut self, block: Block) -> Result<(), Block> {
+        let place = match self.find(block.layout) {
+            Ok(place) => place,
+            Err(_) if self.idle.try_reserve(1).is_err() => return Err(block),
+            Err(place) => {
+                self.idle.insert(place, (block.layout, Queue::new()));
+                place
+            }
+        };
+        let queue = &mut self.idle[place].1;
+        if queue.try_reserve(1).is_err() {
+            return Err(block);
+        }
         self.clock += 1;
         self.stats.retained_bytes += block.layout.size();
-        let key = (block.layout.size(), block.layout.align());
-        let queue = self.idle.entry(key).or_default();
         queue.push_back((self.clock, block));
+        Ok(())
     }
 
     fn evict_oldest(&mut self) -> Option<Block> {
         let (_, queue) = self
             .idle
-            .values_mut()
-            .filter_map(|queue| Some((queue.front()?.0, queue)))
+            .iter_mut()
+            .filter_map(|(_, queue)| Some((queue.front()?.0, queue)))
             .min_by_key(|&(returned, _)| returned)?;
         let (_, block) = queue.pop_front()?;
         self.stats.retained_bytes -= block.layout.size();

@@ -43,7 +43,7 @@ pub(crate) fn main() -> Result<(), Error> {
 
         // Each beam continues the history of a parent.
         spare.append(2, &keys)?;
-        spare.gather_from(&cache, 0, [1, 1, 0, 2])?;
+        spare.gather_from(0, [1, 1, 0, 2], &cache)?;
         std::mem::swap(&mut cache, &mut spare);
     }
 

@@ -1,13 +1,31 @@
 //! New memory for a tensor, and the step that makes it one once it is written.
 
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use tensor_alloc::{AllocatorHandle, Buffer};
 use tensor_layout::{Layout, Shape};
 
 use crate::engine::{Operand, Strided};
+use crate::kind::{UNTAGGED, sealed::SealedKind as _};
 use crate::storage::{Holding, Owned, Raw};
 use crate::{DType, Error, Host, Kind, Tensor};
+
+/// An empty `Vec` with room for `len` values.
+pub(crate) fn vec_for<V>(len: usize) -> Result<Vec<V>, Error> {
+    let (bytes, mut vec) = (V::bytes(UNTAGGED, len)?, Vec::new());
+    vec.try_reserve_exact(len)
+        .map_err(|_| tensor_alloc::Error::out_of_memory(bytes))?;
+    Ok(vec)
+}
+
+/// `Vec::from_iter`, but for the abort.
+#[cfg(feature = "serde")]
+pub(crate) fn try_collect<V>(values: impl ExactSizeIterator<Item = V>) -> Result<Vec<V>, Error> {
+    let mut vec = vec_for(values.len())?;
+    vec.extend(values);
+    Ok(vec)
+}
 
 /// The memory of a tensor whose elements are still to be written. Dropping it drops none.
 pub(crate) struct Blank<T: ?Sized, D: Shape> {

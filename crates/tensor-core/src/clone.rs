@@ -12,22 +12,22 @@ use crate::walk::for_each_offset;
 use crate::{DType, Dynamic, F8E4M3Fn, F8E5M2, Packed, PackedType};
 
 /// A [`Kind`] whose elements can be copied: any `Clone` type, [`Packed`] or [`Dynamic`]. Sealed.
-pub trait CloneKind: Kind + sealed::CloneKind {}
+pub trait CloneKind: Kind + sealed::SealedCloneKind {}
 
-impl<T: ?Sized + Kind + sealed::CloneKind> CloneKind for T {}
+impl<T: ?Sized + Kind + sealed::SealedCloneKind> CloneKind for T {}
 
 pub(crate) mod sealed {
     use super::{DType, Indices, Position, engine};
 
-    /// The operands of a copy, opaque outside the crate.
+    /// The operands of a copy.
     #[derive(Clone, Copy, Debug)]
-    pub struct Job<'a> {
+    pub(crate) struct Job<'a> {
         pub(crate) shape: &'a [usize],
         pub(crate) dst: super::Strided<'a>,
         pub(crate) src: super::Strided<'a>,
     }
 
-    pub trait CloneKind {
+    pub(crate) trait SealedCloneKind {
         /// Overwrites the elements of `dst` with clones of those of `src`.
         ///
         /// # Safety
@@ -134,7 +134,7 @@ impl<T: Clone> engine::Piece for Clones<T> {
     }
 }
 
-impl<T: Clone> sealed::CloneKind for T {
+impl<T: Clone> sealed::SealedCloneKind for T {
     #[inline]
     unsafe fn assign(Job { shape, dst, src }: Job<'_>, _: DType) {
         if is_plain::<T>() {
@@ -188,14 +188,14 @@ impl<T: Clone> sealed::CloneKind for T {
     }
 }
 
-impl<Q: PackedType> sealed::CloneKind for Packed<Q> {
+impl<Q: PackedType> sealed::SealedCloneKind for Packed<Q> {
     unsafe fn assign(job: Job<'_>, _: DType) {
         // SAFETY: the caller vouches for the operands.
         unsafe { copy_dtype(job.shape, Q::DTYPE, job.dst, job.src, Threads::One) }
     }
 }
 
-impl sealed::CloneKind for Dynamic {
+impl sealed::SealedCloneKind for Dynamic {
     unsafe fn assign(job: Job<'_>, tag: DType) {
         // SAFETY: the caller vouches for the operands.
         unsafe { copy_dtype(job.shape, tag, job.dst, job.src, Threads::One) }

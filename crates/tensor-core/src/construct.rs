@@ -184,7 +184,7 @@ impl<T: ?Sized + FixedType> Tensor<T> {
         shape: impl AsRef<[usize]>,
         allocator: &AllocatorHandle,
     ) -> Result<Self, Error> {
-        Self::zeros_with_layout(Layout::row_major(shape)?, allocator)
+        Self::zeros_with_layout_in(Layout::row_major(shape)?, allocator)
     }
 
     /// Zeros in any layout, such as column-major or padded rows. The gaps are zeroed too.
@@ -192,7 +192,15 @@ impl<T: ?Sized + FixedType> Tensor<T> {
     /// # Errors
     ///
     /// Also if the layout may overlap.
-    pub fn zeros_with_layout(layout: Layout, allocator: &AllocatorHandle) -> Result<Self, Error> {
+    pub fn zeros_with_layout(layout: Layout) -> Result<Self, Error> {
+        Self::zeros_with_layout_in(layout, &AllocatorHandle::system())
+    }
+
+    /// As [`zeros_with_layout`](Self::zeros_with_layout), from `allocator`.
+    pub fn zeros_with_layout_in(
+        layout: Layout,
+        allocator: &AllocatorHandle,
+    ) -> Result<Self, Error> {
         zeroed(layout, T::dtype(), allocator)
     }
 }

@@ -50,7 +50,7 @@ unsafe fn cast(shape: &[usize], dst: Operand<'_>, src: Operand<'_>, threads: Thr
 mod sealed {
     use crate::{Dynamic, Error, View};
 
-    pub trait Sealed {
+    pub(crate) trait Sealed {
         fn coefficients(&self) -> Result<View<'_, Dynamic>, Error>;
     }
 }
@@ -59,8 +59,13 @@ mod sealed {
 ///
 /// It is a number; an array or slice of numbers, which runs along the last axis; or a tensor or view
 /// that broadcasts to the destination.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be a scale or a bias",
+    note = "pass a number, an array, a slice such as `&vec[..]`, or a host tensor"
+)]
 pub trait Coefficient: sealed::Sealed {}
 
+#[diagnostic::do_not_recommend]
 impl<C: sealed::Sealed> Coefficient for C {}
 
 impl<T: Element> sealed::Sealed for T {

@@ -10,13 +10,13 @@ use tensor_layout::{Layout, Rank, Shape};
 #[cfg(feature = "alloc")]
 use crate::Tensor;
 #[cfg(feature = "alloc")]
-use crate::allocate::Blank;
-#[cfg(feature = "alloc")]
-use crate::clone::sealed::CloneKind as _;
+use crate::allocate::{Blank, vec_for};
 use crate::clone::sealed::Job;
+#[cfg(feature = "alloc")]
+use crate::clone::sealed::SealedCloneKind as _;
 use crate::engine::Strided;
 #[cfg(feature = "alloc")]
-use crate::kind::{UNTAGGED, sealed::Kind as _};
+use crate::kind::UNTAGGED;
 use crate::{AsView, CloneKind, Error, Host, Storage, StorageMut, TensorBase};
 
 impl<S: Storage, D: Shape> TensorBase<S, D> {
@@ -124,10 +124,7 @@ impl<T: Clone, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// If the memory can't be had.
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
         let (layout, len) = (self.layout().to_row_major(), self.len());
-        let bytes = T::bytes(UNTAGGED, len)?;
-        let mut vec = Vec::<T>::new();
-        vec.try_reserve_exact(len)
-            .map_err(|_| tensor_alloc::Error::out_of_memory(bytes))?;
+        let mut vec = vec_for::<T>(len)?;
         let dst = Strided {
             base: vec.as_mut_ptr().cast(),
             offset: 0,

@@ -104,7 +104,7 @@ fn single(base: *mut u8, dtype: DType, offset: usize) -> Operand<'static> {
     }
 }
 
-impl kind::sealed::Kind for Dynamic {
+impl kind::sealed::SealedKind for Dynamic {
     fn bytes(tag: DType, len: usize) -> Result<Bytes, Error> {
         dtype_bytes(tag, len)
     }
@@ -116,16 +116,12 @@ impl kind::sealed::Kind for Dynamic {
             Err(Error::DTypeMismatch { expected, found })
         }
     }
-}
-
-impl Kind for Dynamic {
-    type Value = Scalar;
 
     unsafe fn with_value<R>(
         base: *const u8,
         tag: DType,
         offset: usize,
-        f: impl FnOnce(&Scalar) -> R,
+        f: impl FnOnce(&<Self as Kind>::Value) -> R,
     ) -> R {
         let mut value = Scalar::zero(tag);
         // SAFETY: the caller vouches for the element, and a complex one goes to a complex payload.
@@ -142,16 +138,18 @@ impl Kind for Dynamic {
     }
 }
 
-impl kind::sealed::Typed for Dynamic {
-    const FIXED: Option<DType> = None;
+impl Kind for Dynamic {
+    type Value = Scalar;
 }
 
-impl Typed for Dynamic {
+impl kind::sealed::SealedTyped for Dynamic {
+    const FIXED: Option<DType> = None;
+
     unsafe fn store(
         base: *mut u8,
         tag: DType,
         offset: usize,
-        mut value: Scalar,
+        mut value: <Self as Kind>::Value,
     ) -> Result<(), Error> {
         let src = value.operand();
         check_cast(src.dtype, tag)?;
@@ -160,3 +158,5 @@ impl Typed for Dynamic {
         Ok(())
     }
 }
+
+impl Typed for Dynamic {}

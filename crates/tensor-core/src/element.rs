@@ -12,6 +12,10 @@ use crate::DType;
 /// The type has `DTYPE.bits()` bits, no padding and no interior mutability, and is at least as
 /// aligned as `DTYPE.align()`. Its valid bit patterns are those of the dtype: 0 and 1 for
 /// [`DType::Bool`], and all of them otherwise.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no dtype",
+    note = "casts and bridges take `bool`, integers of a fixed width up to 64 bits, floats and `Complex`"
+)]
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     /// The dtype whose representation this type has.
     const DTYPE: DType;

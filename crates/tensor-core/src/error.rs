@@ -65,7 +65,6 @@ pub enum Error {
     #[non_exhaustive]
     PitchTooShort { pitch: usize, row: usize },
     #[error("expected dtype {expected}, but found {found}")]
-    #[non_exhaustive]
     DTypeMismatch { expected: DType, found: DType },
     #[error(
         "can't convert {from} to {to}: complex numbers cast only to complex or bool, and take no scale or bias"
@@ -76,7 +75,6 @@ pub enum Error {
     #[non_exhaustive]
     OutOfRange { value: i64, dtype: DType },
     #[error("address {address:#x} is not a multiple of {align}, as the elements need")]
-    #[non_exhaustive]
     Misaligned { address: usize, align: usize },
     #[error("the bool at offset {offset} is {byte}, not 0 or 1")]
     #[non_exhaustive]
@@ -123,6 +121,11 @@ impl<T, E> Refused<T, E> {
     /// The value that was to be converted.
     pub fn into_inner(self) -> T {
         self.value
+    }
+
+    /// The reason and the value.
+    pub fn into_parts(self) -> (E, T) {
+        (self.error, self.value)
     }
 
     /// The reason, without the value.

@@ -32,7 +32,11 @@ impl<'a, I: Position> Picks<'a, I> {
     fn new(shape: &[usize], axis: impl Position, list: &'a [I]) -> Result<Self, Error> {
         let axis = axis.to_axis(shape.len())?;
         let extent = shape[axis];
-        I::check_indices(list, axis, extent)?;
+        // A pass with no early exit vectorises. Only a list that fails it is searched for the cause.
+        let resolve = |index: &I| index.to_index(axis, extent);
+        if !list.iter().fold(true, |ok, it| ok & resolve(it).is_ok()) {
+            list.iter().try_for_each(|it| resolve(it).map(drop))?;
+        }
         Ok(Self {
             indices: Indices { list, axis, extent },
             picked: resized(shape, axis, list.len())?,
@@ -50,7 +54,7 @@ impl<'a, I: Position> Picks<'a, I> {
     ///
     /// # Safety
     ///
-    /// As for [`assign`](crate::clone::sealed::CloneKind::assign). The layouts are as for
+    /// As for [`assign`](crate::clone::sealed::SealedCloneKind::assign). The layouts are as for
     /// [`walk`](Self::walk), and `bases` are their storages.
     unsafe fn copy<T: ?Sized + CloneKind, const SCATTER: bool>(
         &self,
@@ -237,9 +241,9 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
     /// shape of what is picked. Nothing is written then.
     pub fn gather_from<I: Position>(
         &mut self,
-        src: impl AsView<T>,
         axis: impl Position,
         indices: impl AsRef<[I]>,
+        src: impl AsView<T>,
     ) -> Result<(), Error> {
         let (src, tag) = (src.as_tensor(), self.raw().tag);
         T::check_same(tag, src.raw().tag)?;
@@ -258,7 +262,7 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
     /// ```
     /// # use tensor_core::Tensor;
     /// let mut t: Tensor<i32> = Tensor::zeros([2, 3])?;
-    /// t.scatter_from(Tensor::from([[1, 2], [3, 4]]), 1, [-1, 0])?;
+    /// t.scatter_from(1, [-1, 0], Tensor::from([[1, 2], [3, 4]]))?;
     /// assert_eq!(t.to_vec2()?, [[2, 0, 1], [4, 0, 3]]);
     /// # Ok::<(), tensor_core::Error>(())
     /// ```
@@ -269,9 +273,9 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
     /// Nothing is written then.
     pub fn scatter_from<I: Position>(
         &mut self,
-        src: impl AsView<T>,
         axis: impl Position,
         indices: impl AsRef<[I]>,
+        src: impl AsView<T>,
     ) -> Result<(), Error> {
         let (src, tag) = (src.as_tensor(), self.raw().tag);
         T::check_same(tag, src.raw().tag)?;

@@ -9,7 +9,7 @@ pub(crate) mod sealed {
     use super::*;
 
     /// In all of these, `tag` is the storage's record of a run-time dtype.
-    pub trait Kind {
+    pub(crate) trait SealedKind {
         const NEEDS_DROP: bool = false;
 
         /// The size and alignment of `len` adjacent elements.
@@ -25,48 +25,58 @@ pub(crate) mod sealed {
         ///
         /// The first `len` elements at `base` are initialised, owned, and not used again.
         unsafe fn drop_first(_base: *mut u8, _len: usize) {}
+
+        /// # Safety
+        ///
+        /// The element `offset` past `base` is in host memory, valid, and not written meanwhile.
+        unsafe fn with_value<R>(
+            base: *const u8,
+            tag: DType,
+            offset: usize,
+            f: impl FnOnce(&<Self as Kind>::Value) -> R,
+        ) -> R
+        where
+            Self: Kind;
     }
 
-    pub trait Typed {
+    pub(crate) trait SealedTyped {
         /// The dtype, if the type fixes it.
         const FIXED: Option<DType>;
+
+        /// # Safety
+        ///
+        /// The element `offset` past `base` is in host memory, valid, and exclusively borrowed.
+        unsafe fn store(
+            base: *mut u8,
+            tag: DType,
+            offset: usize,
+            value: <Self as Kind>::Value,
+        ) -> Result<(), Error>
+        where
+            Self: Kind;
     }
 }
 
 /// What a tensor can hold: any sized type, [`Packed`](crate::Packed) or
 /// [`Dynamic`](crate::Dynamic). Sealed.
-pub trait Kind: sealed::Kind {
+pub trait Kind: sealed::SealedKind {
     /// One element by value. For a sized type, that is the type itself.
     type Value;
-
-    /// # Safety
-    ///
-    /// The element `offset` past `base` is in host memory, valid, and not written meanwhile.
-    #[doc(hidden)]
-    unsafe fn with_value<R>(
-        base: *const u8,
-        tag: DType,
-        offset: usize,
-        f: impl FnOnce(&Self::Value) -> R,
-    ) -> R;
 }
 
 /// A [`Kind`] that has a [`DType`]: an [`Element`], [`Packed`](crate::Packed) or
 /// [`Dynamic`](crate::Dynamic). Sealed.
-pub trait Typed: Kind<Value: Copy> + sealed::Typed + Send + Sync + 'static {
-    /// # Safety
-    ///
-    /// The element `offset` past `base` is in host memory, valid, and exclusively borrowed.
-    #[doc(hidden)]
-    unsafe fn store(
-        base: *mut u8,
-        tag: DType,
-        offset: usize,
-        value: Self::Value,
-    ) -> Result<(), Error>;
-}
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no dtype",
+    note = "casts and bridges take an `Element`, such as `f32` or `i64`, or `Packed<_>` or `Dynamic`"
+)]
+pub trait Typed: Kind<Value: Copy> + sealed::SealedTyped + Send + Sync + 'static {}
 
 /// A [`Typed`] kind whose dtype is known at compile time: all but [`Dynamic`](crate::Dynamic). Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no dtype that is known at compile time",
+    note = "for `Dynamic`, use `zeros_of` and `cast_to`; for a type with no dtype, `full` and `map`"
+)]
 pub trait FixedType: Typed {
     /// The dtype.
     fn dtype() -> DType {
@@ -77,7 +87,7 @@ pub trait FixedType: Typed {
 /// The tag of a storage whose kind has no use for one.
 pub(crate) const UNTAGGED: DType = DType::U8;
 
-impl<T> sealed::Kind for T {
+impl<T> sealed::SealedKind for T {
     const NEEDS_DROP: bool = core::mem::needs_drop::<T>();
 
     #[inline]
@@ -92,36 +102,43 @@ impl<T> sealed::Kind for T {
         // SAFETY: the caller gives up these elements.
         unsafe { core::ptr::slice_from_raw_parts_mut(base.cast::<T>(), len).drop_in_place() }
     }
-}
-
-impl<T> Kind for T {
-    type Value = T;
 
     #[inline]
     unsafe fn with_value<R>(
         base: *const u8,
         _: DType,
         offset: usize,
-        f: impl FnOnce(&T) -> R,
+        f: impl FnOnce(&<Self as Kind>::Value) -> R,
     ) -> R {
         // SAFETY: the caller vouches for the element.
         f(unsafe { &*base.cast::<T>().add(offset) })
     }
 }
 
-impl<T: Element> sealed::Typed for T {
-    const FIXED: Option<DType> = Some(T::DTYPE);
+impl<T> Kind for T {
+    type Value = T;
 }
 
-impl<T: Element> Typed for T {
+impl<T: Element> sealed::SealedTyped for T {
+    const FIXED: Option<DType> = Some(T::DTYPE);
+
     #[inline]
-    unsafe fn store(base: *mut u8, _: DType, offset: usize, value: T) -> Result<(), Error> {
+    unsafe fn store(
+        base: *mut u8,
+        _: DType,
+        offset: usize,
+        value: <Self as Kind>::Value,
+    ) -> Result<(), Error> {
         // SAFETY: the caller vouches for the element.
         unsafe { base.cast::<T>().add(offset).write(value) };
         Ok(())
     }
 }
 
+#[diagnostic::do_not_recommend]
+impl<T: Element> Typed for T {}
+
+#[diagnostic::do_not_recommend]
 impl<T: Element> FixedType for T {}
 
 /// The size and alignment of `len` adjacent elements of `dtype`.

@@ -97,12 +97,12 @@ pub use half::{bf16, f16};
 pub use num_complex::Complex;
 pub use tensor_alloc::{Allocator, Error as AllocError};
 #[cfg(feature = "alloc")]
-pub use tensor_alloc::{AllocatorHandle, Buffer};
+pub use tensor_alloc::{AllocatorHandle, Buffer, System};
 #[cfg(feature = "std")]
 pub use tensor_alloc::{Pool, PoolStats};
 pub use tensor_layout::{
-    Const, ConstShape, Dyn, Error as LayoutError, INFER, Layout, MAX_RANK, Position, Rank, Shape,
-    Slice, Slices,
+    Const, ConstShape, Dims, Dyn, Error as LayoutError, Extent, INFER, Layout, MAX_RANK, Position,
+    Rank, Shape, Slice, Slices,
 };
 
 pub use clone::CloneKind;

@@ -4,14 +4,12 @@ use alloc::vec::Vec;
 
 use tensor_layout::Shape;
 
-use crate::kind::{UNTAGGED, sealed::Kind as _};
+use crate::allocate::vec_for;
 use crate::{Error, Host, Storage, TensorBase};
 
 /// The results of `f` for `0..len`. An empty tensor can have an extent that no memory would hold.
 fn collect<V>(len: usize, f: impl Fn(usize) -> Result<V, Error>) -> Result<Vec<V>, Error> {
-    let (bytes, mut vec) = (V::bytes(UNTAGGED, len)?, Vec::new());
-    vec.try_reserve_exact(len)
-        .map_err(|_| tensor_alloc::Error::out_of_memory(bytes))?;
+    let mut vec = vec_for(len)?;
     for index in 0..len {
         vec.push(f(index)?);
     }

@@ -29,7 +29,19 @@ pub struct Packed<Q> {
 }
 
 mod sealed {
-    pub trait Sealed {}
+    use super::{Error, PackedType};
+
+    pub(crate) trait Sealed {
+        /// The value of the lowest bits of `bits`. The others are ignored.
+        fn decode(bits: u8) -> <Self as PackedType>::Value
+        where
+            Self: PackedType;
+
+        /// A byte whose lowest bits hold `value`.
+        fn encode(value: <Self as PackedType>::Value) -> Result<u8, Error>
+        where
+            Self: PackedType;
+    }
 }
 
 /// A sub-byte type, for use in [`Packed`]. Sealed.
@@ -38,13 +50,6 @@ pub trait PackedType: sealed::Sealed + Send + Sync + 'static {
     const DTYPE: DType;
     /// The type in which a value is loaded and stored.
     type Value: Copy + Debug + Display + PartialEq;
-
-    /// The value of the lowest bits of `bits`. The others are ignored.
-    #[doc(hidden)]
-    fn decode(bits: u8) -> Self::Value;
-    /// A byte whose lowest bits hold `value`.
-    #[doc(hidden)]
-    fn encode(value: Self::Value) -> Result<u8, Error>;
 }
 
 macro_rules! integers {
@@ -53,11 +58,12 @@ macro_rules! integers {
         #[derive(Clone, Copy, Debug)]
         pub enum $name {}
 
-        impl sealed::Sealed for $name {}
         impl PackedType for $name {
             const DTYPE: DType = DType::$name;
             type Value = $value;
+        }
 
+        impl sealed::Sealed for $name {
             #[inline]
             fn decode(bits: u8) -> $value {
                 let unused = 8 - Self::DTYPE.bits();
@@ -93,11 +99,12 @@ integers! {
 #[derive(Clone, Copy, Debug)]
 pub enum F4E2M1 {}
 
-impl sealed::Sealed for F4E2M1 {}
 impl PackedType for F4E2M1 {
     const DTYPE: DType = DType::F4E2M1;
     type Value = f32;
+}
 
+impl sealed::Sealed for F4E2M1 {
     #[inline]
     fn decode(bits: u8) -> f32 {
         f4e2m1_to_f32(bits & 0xf)
@@ -116,21 +123,17 @@ fn locate<Q: PackedType>(offset: usize) -> (usize, usize) {
     (offset / per_byte, offset % per_byte * Q::DTYPE.bits())
 }
 
-impl<Q: PackedType> kind::sealed::Kind for Packed<Q> {
+impl<Q: PackedType> kind::sealed::SealedKind for Packed<Q> {
     fn bytes(_: DType, len: usize) -> Result<Bytes, Error> {
         dtype_bytes(Q::DTYPE, len)
     }
-}
-
-impl<Q: PackedType> Kind for Packed<Q> {
-    type Value = Q::Value;
 
     #[inline]
     unsafe fn with_value<R>(
         base: *const u8,
         _: DType,
         offset: usize,
-        f: impl FnOnce(&Q::Value) -> R,
+        f: impl FnOnce(&<Self as Kind>::Value) -> R,
     ) -> R {
         let (byte, shift) = locate::<Q>(offset);
         // SAFETY: the caller vouches for the element, and so for the byte that holds it.
@@ -138,13 +141,20 @@ impl<Q: PackedType> Kind for Packed<Q> {
     }
 }
 
-impl<Q: PackedType> kind::sealed::Typed for Packed<Q> {
-    const FIXED: Option<DType> = Some(Q::DTYPE);
+impl<Q: PackedType> Kind for Packed<Q> {
+    type Value = Q::Value;
 }
 
-impl<Q: PackedType> Typed for Packed<Q> {
+impl<Q: PackedType> kind::sealed::SealedTyped for Packed<Q> {
+    const FIXED: Option<DType> = Some(Q::DTYPE);
+
     #[inline]
-    unsafe fn store(base: *mut u8, _: DType, offset: usize, value: Q::Value) -> Result<(), Error> {
+    unsafe fn store(
+        base: *mut u8,
+        _: DType,
+        offset: usize,
+        value: <Self as Kind>::Value,
+    ) -> Result<(), Error> {
         let (byte, shift) = locate::<Q>(offset);
         let (bits, mask) = (
             Q::encode(value)? << shift,
@@ -156,5 +166,7 @@ impl<Q: PackedType> Typed for Packed<Q> {
         Ok(())
     }
 }
+
+impl<Q: PackedType> Typed for Packed<Q> {}
 
 impl<Q: PackedType> FixedType for Packed<Q> {}

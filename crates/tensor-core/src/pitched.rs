@@ -43,7 +43,7 @@ impl<T: Element> Tensor<T> {
         release: impl FnOnce() + Send + Sync + 'static,
     ) -> Result<Self, Error> {
         // SAFETY: the caller's promise. From here on, every way out releases the memory.
-        let buffer = unsafe { Buffer::from_callback(ptr, len, release) };
+        let buffer = unsafe { Buffer::from_callback(ptr, len, release) }?;
         let layout = pitched_layout(shape.as_ref(), pitch, size_of::<T>())?;
         // SAFETY: the layout reaches only the rows, for which the caller vouches.
         let tensor =

@@ -8,7 +8,7 @@ use tensor_alloc::Buffer;
 use tensor_layout::{Layout, Loops, Rank, Shape};
 
 #[cfg(feature = "alloc")]
-use crate::storage::{Holding, Owned, Shared};
+use crate::storage::{Holding, Owned, Shared, Slot};
 use crate::storage::{Mut, Raw, Ref};
 use crate::walk::for_each_offset;
 use crate::{
@@ -324,7 +324,8 @@ impl<M: Memory> SharedTensor<Dynamic, tensor_layout::Dyn, M> {
                 &layout,
                 memory,
             )?;
-            Ok(Self::assemble(Shared::new(raw, holding.into()), layout))
+            let holding = Slot::new()?.fill(holding);
+            Ok(Self::assemble(Shared::new(raw, holding), layout))
         }
     }
 }

@@ -4,7 +4,9 @@ use tensor_layout::Shape;
 
 use crate::raw::aligned_base;
 use crate::storage::Raw;
-use crate::{DType, Dynamic, Error, Refused, Storage, TensorBase, Typed};
+use crate::{DType, Dynamic, Error, Memory, Refused, Storage, TensorBase, Typed, View, ViewMut};
+#[cfg(feature = "alloc")]
+use crate::{SharedTensor, Tensor};
 
 impl<S: Storage<Elem: Typed>, D: Shape> TensorBase<S, D> {
     /// Moves the dtype out of the type. Nothing is copied.
@@ -19,13 +21,8 @@ impl<S: Storage<Elem: Typed>, D: Shape> TensorBase<S, D> {
         unsafe { TensorBase::assemble(storage.retype(raw), layout) }
     }
 
-    /// Takes the same elements as `U`, which has their dtype or is [`Dynamic`]. Nothing is copied.
-    ///
-    /// # Errors
-    ///
-    /// If the dtypes differ, or the elements are not aligned for `U`.
     #[inline]
-    pub fn downcast<U: ?Sized + Typed>(self) -> Result<TensorBase<S::Of<U>, D>, Refused<Self>> {
+    fn try_retype<U: ?Sized + Typed>(self) -> Result<TensorBase<S::Of<U>, D>, Refused<Self>> {
         let raw = match self.raw_as::<U>(self.dtype()) {
             Ok(raw) => raw,
             Err(error) => return Err(Refused::new(error, self)),
@@ -47,3 +44,41 @@ impl<S: Storage<Elem: Typed>, D: Shape> TensorBase<S, D> {
         })
     }
 }
+
+/// A view's error holds no view. It would borrow too, and `?` could then not box it.
+macro_rules! views {
+    ($($view:ident),*) => {$(
+        impl<'a, T: ?Sized + Typed, D: Shape, M: Memory> $view<'a, T, D, M> {
+            /// Views the same elements as `U`, which has their dtype or is [`Dynamic`].
+            ///
+            /// # Errors
+            ///
+            /// If the dtypes differ, or the elements are not aligned for `U`.
+            #[inline]
+            pub fn downcast<U: ?Sized + Typed>(self) -> Result<$view<'a, U, D, M>, Error> {
+                Ok(self.try_retype()?)
+            }
+        }
+    )*};
+}
+
+views!(View, ViewMut);
+
+macro_rules! owners {
+    ($($owner:ident),*) => {$(
+        #[cfg(feature = "alloc")]
+        impl<T: ?Sized + Typed, D: Shape, M: Memory> $owner<T, D, M> {
+            /// Takes the same elements as `U`, which has their dtype or is [`Dynamic`]. Nothing is copied.
+            ///
+            /// # Errors
+            ///
+            /// If the dtypes differ, or the elements are not aligned for `U`. The tensor is handed back.
+            #[inline]
+            pub fn downcast<U: ?Sized + Typed>(self) -> Result<$owner<U, D, M>, Refused<Self>> {
+                self.try_retype()
+            }
+        }
+    )*};
+}
+
+owners!(Tensor, SharedTensor);

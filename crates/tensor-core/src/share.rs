@@ -1,17 +1,16 @@
 //! Moving between owners: unique, shared, a `Vec`, and memory that someone else keeps.
 
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ptr::NonNull;
 
 use tensor_alloc::{AllocatorHandle, Buffer};
 use tensor_layout::{Dyn, Layout, Shape};
+use triomphe::Arc;
 
 use crate::borrow::exact_layout;
-use crate::storage::{Holding, Mut, Owned, Raw, Shared};
-use crate::{
-    CloneKind, Error, Kind, Memory, Refused, SharedTensor, Storage, Tensor, TensorBase, ViewMut,
-};
+use crate::storage::sealed::Sealed as _;
+use crate::storage::{Holding, Mut, Owned, Raw, Shared, Slot};
+use crate::{CloneKind, Error, Kind, Memory, Refused, SharedTensor, Tensor, TensorBase, ViewMut};
 
 impl<T: ?Sized + Kind, D: Shape, M: Memory> Tensor<T, D, M> {
     /// The allocator that owns the memory. An adopted `Vec` and foreign memory have none.
@@ -20,10 +19,19 @@ impl<T: ?Sized + Kind, D: Shape, M: Memory> Tensor<T, D, M> {
     }
 
     /// Makes the tensor cheap to clone, and read-only. Nothing is copied.
+    ///
+    /// # Panics
+    ///
+    /// If the global allocator has no room for a reference count.
     pub fn into_shared(self) -> SharedTensor<T, D, M> {
+        self.try_into_shared()
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    pub(crate) fn try_into_shared(self) -> Result<SharedTensor<T, D, M>, Error> {
         let (storage, layout) = self.into_parts();
         // SAFETY: the same memory and layout.
-        unsafe { TensorBase::assemble(storage.into_shared(), layout) }
+        Ok(unsafe { TensorBase::assemble(storage.into_shared()?, layout) })
     }
 
     /// Lays another layout over the same storage, whose offsets it counts in.
@@ -87,36 +95,39 @@ impl<T> SharedTensor<T> {
     ///
     /// # Errors
     ///
-    /// If `shape` does not have as many elements as the owner, which is handed back.
+    /// If `shape` does not have as many elements as the owner, or there is no memory to keep the
+    /// owner in. It is handed back.
     pub fn from_owner<O>(owner: O, shape: impl AsRef<[usize]>) -> Result<Self, Refused<O>>
     where
         O: AsRef<[T]> + Send + Sync + 'static,
     {
         // The elements may lie inside the owner, so it must stop moving before it is asked for them.
-        let owner = Arc::new(owner);
-        let data = O::as_ref(&owner);
-        let (base, valid, bytes) = (NonNull::from(data).cast(), data.len(), size_of_val(data));
-        let layout = match exact_layout(shape.as_ref(), valid) {
-            Ok(layout) => layout,
-            Err(error) => {
-                return Err(Refused::new(
-                    error,
-                    Arc::into_inner(owner).expect("it was never cloned"),
-                ));
-            }
+        let owner = match Slot::new() {
+            Ok(slot) => slot.fill(owner),
+            Err(error) => return Err(Refused::new(error, owner)),
         };
+        Self::lent_by(&owner, shape.as_ref()).map_err(|error| {
+            let owner = Arc::try_unwrap(owner).ok();
+            Refused::new(error, owner.expect("a failure keeps no clone"))
+        })
+    }
+
+    fn lent_by<O>(owner: &Arc<O>, shape: &[usize]) -> Result<Self, Error>
+    where
+        O: AsRef<[T]> + Send + Sync + 'static,
+    {
+        let data = O::as_ref(owner);
+        let (base, valid, bytes) = (NonNull::from(data).cast(), data.len(), size_of_val(data));
+        let (layout, slot) = (exact_layout(shape, valid)?, Slot::new()?);
         // SAFETY: the owner is never touched again until it is dropped, so its borrow lasts until then.
         unsafe {
-            let holding = Holding {
+            let holding = slot.fill(Holding {
                 state: (),
-                buffer: Buffer::from_foreign(base, bytes, owner),
+                buffer: Buffer::from_owner(base, bytes, Arc::clone(owner))?,
                 valid,
                 lent: true,
-            };
-            Ok(Self::assemble(
-                Shared::new(Raw::of(base), Arc::new(holding)),
-                layout,
-            ))
+            });
+            Ok(Self::assemble(Shared::new(Raw::of(base), holding), layout))
         }
     }
 }
@@ -183,7 +194,7 @@ impl<T: ?Sized + CloneKind, D: Shape> SharedTensor<T, D> {
         if unsafe { self.parts_mut() }.0.check_unique().is_err() || self.layout().may_overlap() {
             *self = self
                 .to_contiguous_in(&self.allocator().cloned().unwrap_or_default())?
-                .into_shared();
+                .try_into_shared()?;
         }
         let storage = self.storage().as_borrowed();
         // SAFETY: the storage is writable, has no other owner, and can gain none while `self` is

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use tensor_layout::{Dyn, Layout, Shape};
 
 use crate::engine::{Operand, Strided};
-use crate::kind::sealed::Typed as _;
+use crate::kind::sealed::SealedTyped as _;
 use crate::storage::{Mut, Raw, Ref, Storage, StorageMut, StorageShared};
 #[cfg(feature = "alloc")]
 use crate::storage::{Owned, Shared};
@@ -219,19 +219,23 @@ impl<S: StorageShared, D: Shape> Clone for TensorBase<S, D> {
 impl<T: ?Sized + Kind, D: Shape, M: Memory> Copy for View<'_, T, D, M> where Layout<D::Rank>: Copy {}
 
 mod sealed {
-    pub trait Sealed {}
+    pub(crate) trait Sealed {}
     impl<S, D: super::Shape> Sealed for super::TensorBase<S, D> {}
     impl<A: Sealed> Sealed for &A {}
     impl<A: Sealed> Sealed for &mut A {}
 
     /// Without a seal of its own, another crate could implement `AsViewMut` for a `View` of its own
     /// element type, and have one tensor checked and another written.
-    pub trait Writable {}
+    pub(crate) trait Writable {}
     impl<T: ?Sized, D: super::Shape, M: super::Memory> Writable for super::ViewMut<'_, T, D, M> {}
     impl<S: super::StorageMut, D: super::Shape> Writable for &mut super::TensorBase<S, D> {}
 }
 
 /// An argument that is read: any tensor or view of `T`, or a reference to one. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tensor of `{T}` in `{M}` memory",
+    note = "`View::from_slice` views a slice, `cast_from` changes the dtype, and `downcast` fixes a `Dynamic` one"
+)]
 pub trait AsView<T: ?Sized + Kind, M: Memory = Host>: sealed::Sealed {
     /// The storage of the tensor.
     type Storage: Storage<Elem = T, Memory = M>;
@@ -243,6 +247,10 @@ pub trait AsView<T: ?Sized + Kind, M: Memory = Host>: sealed::Sealed {
 }
 
 /// An argument that is written: a [`ViewMut`], or `&mut` of a writable tensor. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a writable tensor of `{T}` in `{M}` memory",
+    note = "pass `&mut tensor` or a `ViewMut`"
+)]
 pub trait AsViewMut<T: ?Sized + Kind, M: Memory = Host>: AsView<T, M> + sealed::Writable {
     /// The tensor, borrowed for writing.
     fn as_view_mut(&mut self) -> ViewMut<'_, T, Self::Shape, M>;

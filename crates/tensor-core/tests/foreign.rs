@@ -16,7 +16,7 @@ fn odd(bytes: &[u8], dtype: DType, device: Foreign, writable: bool) -> ForeignTe
     let layout = Layout::row_major([bytes.len() * 8 / dtype.bits()]).unwrap();
     // SAFETY: the owner keeps these bytes, which nothing else uses, and no test reaches a driver.
     unsafe {
-        let buffer = Buffer::from_foreign(owner.base_ptr().add(1), bytes.len(), owner);
+        let buffer = Buffer::from_owner(owner.base_ptr().add(1), bytes.len(), owner).unwrap();
         ForeignTensor::from_raw_buffer(buffer, dtype, layout, device, ForeignState::new(writable))
     }
     .unwrap()
@@ -29,7 +29,7 @@ fn ints(tensor: &ForeignTensor) -> Vec<i32> {
 
 fn write(dst: &ForeignTensor, copy: ForeignCopy<'_>) -> Result<(), Error> {
     // SAFETY: each test keeps its tensors to one thread.
-    unsafe { copy.to_foreign(dst) }
+    unsafe { copy.write_to_foreign(dst) }
 }
 
 #[track_caller]
@@ -45,12 +45,12 @@ fn copies_take_any_alignment_and_any_byte_as_a_bool() {
     write(
         &floats,
         ForeignCopy::from_host(&source)
-            .affine(&2, &[0, 0, 1])
+            .convert(&2, &[0, 0, 1])
             .unwrap(),
     )
     .unwrap();
     let mut rows: Tensor<i16> = Tensor::zeros([2, 3]).unwrap();
-    ForeignCopy::new(&floats).to(&mut rows).unwrap();
+    ForeignCopy::new(&floats).write_to(&mut rows).unwrap();
     assert_eq!(rows.to_vec().unwrap(), [2, 4, 7, 2, 4, 7]);
 
     let bools = odd(&[0, 2, 255], DType::Bool, Foreign::CPU, true);
@@ -74,7 +74,7 @@ fn an_overlapping_copy_reads_the_whole_source_first() {
         write(&tail, ForeignCopy::new(&head)).unwrap();
         assert_eq!(ints(&row), [0, 0, 1, 2, 3, 4]);
         let reversed = row.view().flip(0).unwrap();
-        write(&row, ForeignCopy::new(&reversed).affine(&2, &1).unwrap()).unwrap();
+        write(&row, ForeignCopy::new(&reversed).convert(&2, &1).unwrap()).unwrap();
         assert_eq!(ints(&row), [9, 7, 5, 3, 1, 1]);
     }
 }
@@ -97,7 +97,7 @@ fn a_refused_copy_writes_nothing() {
         "twice",
     );
     assert_refused(
-        write(&cpu, zero().affine(&[1, 2, 3], &0).unwrap()),
+        write(&cpu, zero().convert(&[1, 2, 3], &0).unwrap()),
         "can't broadcast",
     );
     let complex = zeros.cast_to(DType::Complex64).unwrap();
@@ -155,6 +155,6 @@ fn a_huge_overlapping_source_of_the_wrong_shape_is_a_shape_error() {
     let dst = Tensor::from([1u8, 2]).into_foreign();
     let src = dst.clone().broadcast_to([1 << 50, 2]).unwrap();
     // SAFETY: no other thread knows of the elements.
-    let error = unsafe { ForeignCopy::new(&src).to_foreign(&dst) }.unwrap_err();
+    let error = unsafe { ForeignCopy::new(&src).write_to_foreign(&dst) }.unwrap_err();
     assert!(error.to_string().starts_with("can't broadcast"), "{error}");
 }

@@ -125,7 +125,7 @@ impl Stream {
         // SAFETY: the memory is new, and lives as long as `state`, which is kept with the buffer.
         Ok(unsafe {
             Tensor::<Dynamic, _, Cuda>::from_raw_buffer(
-                Buffer::from_foreign(base, bytes, ()),
+                Buffer::from_owner(base, bytes, ())?,
                 dtype,
                 layout,
                 device,

@@ -40,15 +40,9 @@ pub enum Error {
     #[error("the tensor is on {found}, but the stream is on CUDA device {ordinal}")]
     #[non_exhaustive]
     NotOnDevice { found: Foreign, ordinal: usize },
-    #[error("device address {address:#x} is not a multiple of {align}, as the elements need")]
-    #[non_exhaustive]
-    Misaligned { address: usize, align: usize },
     #[error("the producer could not make the stream wait: {message}")]
     #[non_exhaustive]
     Handshake { message: String },
-    #[error("the destination is {expected}, but the source is {found}")]
-    #[non_exhaustive]
-    DTypeMismatch { expected: DType, found: DType },
     #[error("a scale or bias on the device is float32 or float64, not {dtype}")]
     #[non_exhaustive]
     CoefficientType { dtype: DType },

@@ -72,22 +72,20 @@ fn export(tensor: SharedTensor<Dynamic, Dyn, Cuda>, mode: Mode) -> ForeignTensor
         }
         Ok(())
     });
-    // SAFETY: the buffer is on that device, and is writable only if the tensor was unique.
-    unsafe { ForeignTensor::from_raw_buffer(buffer, dtype, layout, device, state) }
-        .expect("a layout stays inside its span")
+    buffer
+        // SAFETY: the buffer is on that device, and is writable only if the tensor was unique.
+        .and_then(|it| unsafe { ForeignTensor::from_raw_buffer(it, dtype, layout, device, state) })
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// The memory of `tensor` up to the end of its span, kept alive by `owner`, which shares it.
 fn span<M: Memory>(
     tensor: &SharedTensor<Dynamic, Dyn, M>,
     owner: impl Send + Sync + 'static,
-) -> Buffer {
-    let len = tensor
-        .dtype()
-        .byte_len(tensor.layout().span().end)
-        .expect("a tensor's span fits `isize`");
+) -> Result<Buffer, tensor_core::Error> {
+    let len = tensor.dtype().byte_len(tensor.layout().span().end)?;
     // SAFETY: the span lies in the storage, which the owner keeps and does not contain.
-    unsafe { Buffer::from_foreign(tensor.base_ptr(), len, owner) }
+    Ok(unsafe { Buffer::from_owner(tensor.base_ptr(), len, owner) }?)
 }
 
 /// # Tensors of other libraries
@@ -111,7 +109,7 @@ impl Stream {
         tensor: ForeignTensor,
     ) -> Result<SharedTensor<Dynamic, Dyn, Cuda>, Refused<ForeignTensor, Error>> {
         let import = |state| {
-            let (buffer, layout) = (span(&tensor, tensor.clone()), tensor.layout().clone());
+            let (buffer, layout) = (span(&tensor, tensor.clone())?, tensor.layout().clone());
             // SAFETY: the buffer is on this device, and the caller keeps it unchanged.
             Ok(unsafe {
                 SharedTensor::from_raw_buffer(buffer, tensor.dtype(), layout, self.device(), state)
@@ -140,7 +138,7 @@ impl Stream {
             if !tensor.is_writable() {
                 return Err(tensor_core::Error::ReadOnly.into());
             }
-            let (buffer, layout) = (span(&tensor, tensor.clone()), tensor.layout().clone());
+            let (buffer, layout) = (span(&tensor, tensor.clone())?, tensor.layout().clone());
             // SAFETY: the buffer is on this device and writable, and the caller keeps others away.
             Ok(unsafe {
                 Tensor::from_raw_buffer(buffer, tensor.dtype(), layout, self.device(), state)
@@ -159,7 +157,7 @@ impl Stream {
         }
         let (address, align) = (tensor.base_ptr().addr().get(), tensor.dtype().align());
         if !tensor.is_empty() && !address.is_multiple_of(align) {
-            return Err(Error::Misaligned { address, align });
+            return Err(tensor_core::Error::Misaligned { address, align }.into());
         }
         let stream = (self.handle().addr() as isize).max(LEGACY);
         // SAFETY: this stream is alive.

@@ -53,6 +53,7 @@ pub use event::Event;
 pub use foreign::{into_foreign, share_as_foreign};
 pub use ops::Coefficient;
 pub use stream::Stream;
+pub use tensor_core;
 pub use transfer::Transfer;
 
 /// A tensor that owns its device memory.

@@ -32,7 +32,7 @@ pub(crate) fn check_dtype(expected: DType, found: DType) -> Result<(), Error> {
     if expected == found {
         Ok(())
     } else {
-        Err(Error::DTypeMismatch { expected, found })
+        Err(tensor_core::Error::DTypeMismatch { expected, found }.into())
     }
 }
 
@@ -50,12 +50,12 @@ fn operand<'a>(view: &'a DeviceView<'_>) -> Operand<'a> {
 
 mod sealed {
     #[derive(Debug)]
-    pub enum Value<'a> {
+    pub(crate) enum Value<'a> {
         Scalar(f64),
         Tensor(super::DeviceView<'a>),
     }
 
-    pub trait Sealed {
+    pub(crate) trait Sealed {
         fn value(&self) -> Value<'_>;
     }
 }
@@ -64,8 +64,13 @@ use sealed::Value;
 
 /// The scale or the bias of [`Stream::convert_into`]: an `f32` or an `f64`, or a device tensor or
 /// view of either that broadcasts to the destination. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be a scale or a bias on a device",
+    note = "pass an `f32`, an `f64`, or a device tensor: `upload` an array once, and keep it"
+)]
 pub trait Coefficient: sealed::Sealed {}
 
+#[diagnostic::do_not_recommend]
 impl<C: sealed::Sealed> Coefficient for C {}
 
 impl sealed::Sealed for f32 {

@@ -23,10 +23,10 @@ fn pipeline(gpu: Cuda) -> Result<(), Error> {
 
     let mut copy = a.zeros(host.shape())?;
     let host = b.upload_async(&mut copy, host)?.wait()?;
-    let far = Stream::new(Cuda::open(1)?)?.copy_from_device(copy.t())?;
+    let far = Stream::new(Cuda::open(1)?)?.to_device(copy.t())?;
     let back = a.download_async(
         Tensor::zeros_in([3, 5, 4], &gpu.pinned_allocator())?,
-        a.copy_from_device(far)?,
+        a.to_device(far)?,
     )?;
     assert_eq!(back.wait()?, host.t());
 

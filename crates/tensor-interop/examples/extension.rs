@@ -18,7 +18,9 @@ fn normalise(
     py.detach(|| {
         let mut chw: Tensor<f32> = Tensor::zeros([3, height, width])?;
         let hwc = chw.view_mut().permute([1, 2, 0])?;
-        ForeignCopy::new(&image).affine(&scale, &bias)?.to(hwc)?;
+        ForeignCopy::new(&image)
+            .convert(&scale, &bias)?
+            .write_to(hwc)?;
         Ok(chw.into())
     })
 }

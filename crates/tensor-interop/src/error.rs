@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 
-use tensor_core::{DType, LayoutError, Refused};
+use tensor_core::{AllocError, DType, LayoutError, Refused};
 
 /// A refused exchange with another library or a file.
 #[derive(Debug, thiserror::Error)]
@@ -17,21 +17,21 @@ pub enum Error {
     Tensor(#[from] tensor_core::Error),
     #[error("DLPack major version {major} is not supported, only 1")]
     #[non_exhaustive]
-    DlpackVersion { major: u32 },
+    DlPackVersion { major: u32 },
     #[error("DLPack dtype code {code} with {bits} bits and {lanes} lanes is not supported")]
     #[non_exhaustive]
-    DlpackDType { code: u8, bits: u8, lanes: u16 },
+    DlPackDType { code: u8, bits: u8, lanes: u16 },
     #[error("DLPack device type {kind} with id {id} is not known")]
     #[non_exhaustive]
-    DlpackDevice { kind: u32, id: i32 },
+    DlPackDevice { kind: u32, id: i32 },
     #[error("invalid DLPack tensor: {reason}")]
     #[non_exhaustive]
-    DlpackInvalid { reason: alloc::string::String },
+    DlPackInvalid { reason: alloc::string::String },
     #[error("DLPack can't describe this tensor without a copy: {reason}")]
     #[non_exhaustive]
-    DlpackNeedsCopy { reason: &'static str },
+    DlPackNeedsCopy { reason: &'static str },
     #[error("the DLPack tensor is not this library's export of host memory; call `into_foreign`")]
-    DlpackNotOurs,
+    DlPackNotOurs,
     #[error("the stream handshake failed: {0}")]
     Handshake(tensor_core::HandshakeError),
     #[error("{format} has no type for {dtype}; cast the tensor first")]
@@ -86,8 +86,14 @@ impl From<LayoutError> for Error {
     }
 }
 
-impl<T> From<Refused<T>> for Error {
-    fn from(refused: Refused<T>) -> Self {
-        Self::Tensor(refused.into())
+impl From<AllocError> for Error {
+    fn from(error: AllocError) -> Self {
+        Self::Tensor(error.into())
+    }
+}
+
+impl<T, E: Into<Error>> From<Refused<T, E>> for Error {
+    fn from(refused: Refused<T, E>) -> Self {
+        refused.into_error().into()
     }
 }

@@ -27,3 +27,4 @@ pub mod python;
 pub mod safetensors;
 
 pub use error::Error;
+pub use tensor_core;

@@ -102,7 +102,7 @@ pub fn to_array<T, D: Shape<Rank: ToDim>>(
     }
     let flat = Layout::row_major([layout.len()]).expect("a tensor's length fits `isize`");
     let vec = tensor.with_layout(flat)?.into_vec().map_err(|refused| {
-        let (error, flat) = (refused.error().clone(), refused.into_inner());
+        let (error, flat) = refused.into_parts();
         let original = layout.to_shape::<Dyn>().expect("every rank fits `Dyn`");
         let tensor = flat.with_layout(original).map_err(Into::into);
         let tensor = tensor.and_then(Tensor::into_shape);

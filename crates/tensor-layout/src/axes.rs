@@ -9,8 +9,10 @@ pub const MAX_RANK: usize = 64;
 
 const INLINE_RANK: usize = 6;
 
-/// An extent and a stride for each axis. Not nameable outside the crate.
-pub trait Axes: Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + 'static {
+/// An extent and a stride for each axis.
+pub(crate) trait Axes:
+    Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + 'static
+{
     /// `rank` axes of extent and stride 0.
     fn zeroed(rank: usize) -> Result<Self, Error>;
     /// The extents and the strides.
@@ -63,7 +65,7 @@ pub trait Axes: Clone + Send + Sync + Unpin + UnwindSafe + RefUnwindSafe + 'stat
 
 /// Exactly `N` axes.
 #[derive(Clone, Copy, Debug)]
-pub struct Fixed<const N: usize> {
+pub(crate) struct Fixed<const N: usize> {
     shape: [usize; N],
     strides: [isize; N],
 }
@@ -139,7 +141,7 @@ impl<const N: usize> Axes for Fixed<N> {
 /// pointer that may lead to either home. That lets a chain of view operations stay in registers, where
 /// writing one field and then moving the whole would stall the processor at each step.
 #[derive(Debug)]
-pub struct Variable {
+pub(crate) struct Variable {
     rank: usize,
     inline: Fixed<INLINE_RANK>,
     /// Present exactly when `rank` exceeds `INLINE_RANK`.

@@ -357,7 +357,11 @@ impl<R: Rank> Clone for Layout<R> {
     }
 }
 
-impl<R: Rank> Copy for Layout<R> where R::Axes: Copy {}
+macro_rules! copies {
+    ($($rank:literal)*) => { $(impl Copy for Layout<[usize; $rank]> {})* };
+}
+
+copies!(0 1 2 3 4 5 6 7 8);
 
 impl<R: Rank, Q: Rank> PartialEq<Layout<Q>> for Layout<R> {
     /// Layouts are equal when they map the same indices to the same offsets.

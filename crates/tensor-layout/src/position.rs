@@ -3,7 +3,7 @@
 use crate::Error;
 
 pub(crate) mod sealed {
-    pub trait Sealed: Copy {
+    pub(crate) trait Sealed: Copy {
         fn widen(self) -> i128;
 
         /// No extent exceeds `isize::MAX`, so saturating loses nothing that could be in bounds.
@@ -17,7 +17,11 @@ pub(crate) mod sealed {
 /// An integer that names an axis, an index or a bound. A negative one counts from the end.
 ///
 /// It is implemented for `usize`, `isize`, `i32`, `u32` and `i64`, so that literals, counters and
-/// token ids need no cast.
+/// token ids need no cast. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't name an axis or an index",
+    note = "use `usize`, `isize`, `i32`, `u32` or `i64`"
+)]
 pub trait Position: sealed::Sealed {
     /// The axis that this names among `rank` axes.
     ///
@@ -52,19 +56,6 @@ pub trait Position: sealed::Sealed {
                 extent,
             })
         }
-    }
-
-    /// Checks that [`to_index`](Self::to_index) accepts each of `indices`.
-    #[doc(hidden)]
-    #[inline]
-    fn check_indices(indices: &[Self], axis: usize, extent: usize) -> Result<(), Error> {
-        // The usual case vectorises: no index is negative or beyond the last.
-        let last = (extent as i64).wrapping_sub(1);
-        let wide = indices.iter().map(|index| index.widen() as i64);
-        if wide.fold(0, |signs, index| signs | index | last.wrapping_sub(index)) >= 0 {
-            return Ok(());
-        }
-        (indices.iter()).try_for_each(|index| index.to_index(axis, extent).map(drop))
     }
 }
 

@@ -5,13 +5,17 @@ use core::fmt::Debug;
 use crate::axes::{Axes, Fixed, Variable};
 use crate::{Error, Layout};
 
-mod sealed {
-    pub trait Shape {
+pub(crate) mod sealed {
+    pub(crate) trait SealedRank {
+        type Axes: super::Axes;
+    }
+
+    pub(crate) trait SealedShape {
         /// The extents that the type fixes, from the first axis on.
         const FIXED: &'static [Option<usize>] = &[];
     }
 
-    pub trait Extent {
+    pub(crate) trait SealedExtent {
         const FIXED: Option<usize>;
     }
 }
@@ -23,7 +27,11 @@ mod sealed {
 /// | [`Dyn`] | nothing |
 /// | `[usize; N]`, to 8 | the rank |
 /// | a tuple such as `(Const<3>, usize)`, to 8 | the rank and the [`Const`] extents |
-pub trait Shape: sealed::Shape + Copy + Debug + Send + Sync + 'static {
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a shape",
+    note = "use `Dyn`, `[usize; N]` up to 8, or a tuple of `usize` and `Const<N>`"
+)]
+pub trait Shape: sealed::SealedShape + Copy + Debug + Send + Sync + 'static {
     /// The same shape with its extents forgotten.
     type Rank: Rank;
     /// The shape with all axes reversed.
@@ -33,13 +41,11 @@ pub trait Shape: sealed::Shape + Copy + Debug + Send + Sync + 'static {
 }
 
 /// A [`Shape`] that fixes no extent: [`Dyn`] or `[usize; N]`. Sealed.
-pub trait Rank: Shape<Rank = Self, Reversed = Self, Swapped = Self> {
+pub trait Rank: sealed::SealedRank + Shape<Rank = Self, Reversed = Self, Swapped = Self> {
     /// One axis fewer. Rank 0 has no axis to lose, and names itself.
     type Smaller: Rank;
     /// One axis more. Above rank 8 that is [`Dyn`].
     type Larger: Rank;
-    #[doc(hidden)]
-    type Axes: Axes;
 }
 
 /// A [`Shape`] whose extents are all [`Const`]. Sealed.
@@ -51,7 +57,7 @@ pub trait ConstShape: Shape {
 }
 
 /// One axis of a tuple [`Shape`]: `usize` or [`Const`]. Sealed.
-pub trait Extent: sealed::Extent + Copy + Debug + Send + Sync + 'static {}
+pub trait Extent: sealed::SealedExtent + Copy + Debug + Send + Sync + 'static {}
 
 /// A shape whose rank is known only at run time. It needs no heap up to rank 6.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,19 +67,19 @@ pub struct Dyn;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Const<const N: usize>;
 
-impl sealed::Extent for usize {
+impl sealed::SealedExtent for usize {
     const FIXED: Option<usize> = None;
 }
 impl Extent for usize {}
 
-impl<const N: usize> sealed::Extent for Const<N> {
+impl<const N: usize> sealed::SealedExtent for Const<N> {
     const FIXED: Option<usize> = Some(N);
 }
 impl<const N: usize> Extent for Const<N> {}
 
 macro_rules! ranks {
     ($($rank:ty: $smaller:ty, $larger:ty, $axes:ty;)*) => {$(
-        impl sealed::Shape for $rank {}
+        impl sealed::SealedShape for $rank {}
         impl Shape for $rank {
             type Rank = Self;
             type Reversed = Self;
@@ -82,6 +88,8 @@ macro_rules! ranks {
         impl Rank for $rank {
             type Smaller = $smaller;
             type Larger = $larger;
+        }
+        impl sealed::SealedRank for $rank {
             type Axes = $axes;
         }
     )*};
@@ -102,7 +110,7 @@ ranks! {
 
 macro_rules! tuples {
     ($($rank:literal: ($($axis:ident)*) ($($reversed:ident)*) ($($swapped:ident)*);)*) => {$(
-        impl<$($axis: Extent),*> sealed::Shape for ($($axis,)*) {
+        impl<$($axis: Extent),*> sealed::SealedShape for ($($axis,)*) {
             const FIXED: &'static [Option<usize>] = &[$($axis::FIXED),*];
         }
         impl<$($axis: Extent),*> Shape for ($($axis,)*) {

@@ -156,12 +156,16 @@ ranges! {
 mod sealed {
     use super::Slice;
 
-    pub trait Sealed {
+    pub(crate) trait Sealed {
         fn into_slices(self) -> impl IntoIterator<Item = Slice>;
     }
 }
 
 /// A [`Slice`] for each leading axis: a range, a tuple or an array of ranges, or a `&[Slice]`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a range, or a tuple or an array of ranges",
+    note = "an index is no range: `select(axis, index)` and `at([i, j])` take indices"
+)]
 pub trait Slices: sealed::Sealed {}
 
 macro_rules! slices {

@@ -3,7 +3,9 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use tensor_core::{DType, ForeignTensor, INFER};
-use tensor_interop::python::{self, extract};
+use tensor_interop::python;
+
+use crate::extract::extract;
 
 use crate::tensor::Tensor;
 

@@ -54,5 +54,5 @@ pub(crate) fn to_arrow_rows(rows: &Bound<'_, PyAny>) -> PyResult<ArrowColumn> {
 fn scalar(value: &Bound<'_, PyAny>) -> PyResult<Scalar> {
     let signed = value.extract().map(Scalar::I64);
     let integer = signed.or_else(|_| value.extract().map(Scalar::U64));
-    integer.or_else(|_| python::extract("fill", value).map(Scalar::F64))
+    integer.or_else(|_| crate::extract::extract("fill", value).map(Scalar::F64))
 }

@@ -4,7 +4,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PyTuple};
 use tensor_core::{Dynamic, Error, ForeignCopy, ForeignTensor, Tensor};
-use tensor_interop::python::extract;
+
+use crate::extract::extract;
 
 use crate::threads::{self, ThreadCount};
 use crate::{args, device, raise};
@@ -65,14 +66,14 @@ fn write(
 ) -> Result<(), Error> {
     let mut copy = ForeignCopy::new(src);
     if let Some([scale, bias]) = affine {
-        copy = copy.affine(scale, bias)?;
+        copy = copy.convert(scale, bias)?;
     }
     if is_parallel {
         copy = copy.parallel();
     }
     // SAFETY: this module lends no references to elements, and its docs pass the duty to keep
     // other threads away on to the Python program, as NumPy's do.
-    unsafe { copy.to_foreign(dst) }
+    unsafe { copy.write_to_foreign(dst) }
 }
 
 /// A scale or a bias in memory of our own, where the destination can't overlap it.

@@ -14,13 +14,12 @@ type Frozen = SharedTensor<Dynamic, Dyn, Cuda>;
 fn raise(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
+        Error::Tensor(tensor_core::Error::Misaligned { .. }) => PyBufferError::new_err(message),
         Error::Tensor(error) => crate::raise(error),
         Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::NoKernel { .. } | Error::PackedLayout { .. } => PyTypeError::new_err(message),
         Error::NoDevice { .. } => PyValueError::new_err(message),
-        Error::NotOnDevice { .. } | Error::Misaligned { .. } | Error::Handshake { .. } => {
-            PyBufferError::new_err(message)
-        }
+        Error::NotOnDevice { .. } | Error::Handshake { .. } => PyBufferError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
 }
@@ -43,7 +42,7 @@ fn frozen(stream: &Stream, tensor: &ForeignTensor) -> Result<Frozen, Error> {
 /// A row-major copy, on the stream's device, of a tensor on the host or on any CUDA device.
 fn fetch(stream: &Stream, tensor: &ForeignTensor) -> Result<CudaTensor<Dynamic>, Error> {
     if !tensor.memory().is_host_accessible() {
-        return stream.copy_from_device(on(tensor.memory(), |theirs| frozen(theirs, tensor))?);
+        return stream.to_device(on(tensor.memory(), |theirs| frozen(theirs, tensor))?);
     }
     // SAFETY: as in `frozen`.
     match unsafe { tensor.clone().assume_frozen() } {

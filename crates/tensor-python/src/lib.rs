@@ -6,6 +6,8 @@ mod copy;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+#[path = "../../tensor-interop/src/python/extract.rs"]
+mod extract;
 mod index;
 mod tensor;
 mod threads;

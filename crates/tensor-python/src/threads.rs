@@ -7,7 +7,8 @@ use std::{mem, process, thread};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tensor_interop::python::extract;
+
+use crate::extract::extract;
 
 /// The argument `threads`, cut down to the number of cores.
 #[derive(Clone, Copy)]

@@ -171,7 +171,7 @@ fn a_foreign_owner_lives_as_long_as_the_buffer() {
     let owner: Arc<[u8]> = Arc::from([5; 4]);
     let watch = Arc::downgrade(&owner);
     // SAFETY: the `Arc` keeps its four bytes in place.
-    let buffer = unsafe { Buffer::from_foreign(NonNull::from(&*owner).cast(), 4, owner) };
+    let buffer = unsafe { Buffer::from_owner(NonNull::from(&*owner).cast(), 4, owner) }.unwrap();
     // SAFETY: the bytes are initialised.
     let buffer = unsafe { buffer.into_vec::<u8>(4) }.unwrap_err();
     assert!(holds(&buffer, 5) && buffer.allocator().is_none());
@@ -187,7 +187,8 @@ fn a_callback_runs_once_on_the_dropping_thread_even_for_no_bytes() {
         let (sender, calls) = mpsc::channel();
         let release = move || sender.send(std::thread::current().id()).unwrap();
         // SAFETY: a static is always valid.
-        let buffer = unsafe { Buffer::from_callback(NonNull::from(&BYTES).cast(), len, release) };
+        let buffer =
+            unsafe { Buffer::from_callback(NonNull::from(&BYTES).cast(), len, release) }.unwrap();
         assert!(calls.try_recv().is_err());
         let worker = std::thread::spawn(move || drop(buffer));
         assert_eq!(calls.iter().collect::<Vec<_>>(), [worker.thread().id()]);

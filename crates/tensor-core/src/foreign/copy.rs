@@ -22,7 +22,7 @@ use crate::{
 /// ```
 /// # use tensor_core::{DType, ForeignCopy, Tensor};
 /// let pixels = Tensor::from([[0u8, 10, 20], [30, 40, 50]]).into_foreign();
-/// let scaled = ForeignCopy::new(&pixels).affine(&[1.0, 0.5, 2.0], &-5.0)?.to_new(DType::F32)?;
+/// let scaled = ForeignCopy::new(&pixels).convert(&[1.0, 0.5, 2.0], &-5.0)?.to_new(DType::F32)?;
 /// assert_eq!(scaled.downcast::<f32>()?.to_vec()?, [-5.0, 0.0, 35.0, 25.0, 15.0, 95.0]);
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
@@ -106,7 +106,7 @@ impl<'a> ForeignCopy<'a> {
     /// # Errors
     ///
     /// If a coefficient can't be viewed as a tensor.
-    pub fn affine(
+    pub fn convert(
         mut self,
         scale: &'a impl Coefficient,
         bias: &'a impl Coefficient,
@@ -126,7 +126,7 @@ impl<'a> ForeignCopy<'a> {
     ///
     /// # Errors
     ///
-    /// As for [`to`](Self::to), or if the memory can't be had.
+    /// As for [`write_to`](Self::write_to), or if the memory can't be had.
     pub fn to_new(&self, dtype: DType) -> Result<Tensor<Dynamic>, Error> {
         self.check(dtype)?;
         let layout = self.src.layout.to_row_major();
@@ -150,7 +150,7 @@ impl<'a> ForeignCopy<'a> {
     ///
     /// If the host can't reach the source, an operand does not broadcast, or an imaginary part
     /// would be lost or scaled.
-    pub fn to<T: ?Sized + Typed>(&self, mut dst: impl AsViewMut<T>) -> Result<(), Error> {
+    pub fn write_to<T: ?Sized + Typed>(&self, mut dst: impl AsViewMut<T>) -> Result<(), Error> {
         // SAFETY: a mutable view's elements are distinct, writable and exclusive.
         unsafe { self.write(&Side::of(&dst.as_view_mut())) }
     }
@@ -159,14 +159,14 @@ impl<'a> ForeignCopy<'a> {
     ///
     /// # Errors
     ///
-    /// As for [`to`](Self::to), or if `dst` is out of the host's reach, is read-only, or may reach
+    /// As for [`write_to`](Self::write_to), or if `dst` is out of the host's reach, is read-only, or may reach
     /// an element twice.
     ///
     /// # Safety
     ///
     /// No other thread reads or writes the bytes of `dst`'s elements during the call. A foreign
     /// tensor has clones and aliases, so the compiler can't see to that.
-    pub unsafe fn to_foreign<S: Storage<Elem: Typed, Memory = Foreign>, D: Shape>(
+    pub unsafe fn write_to_foreign<S: Storage<Elem: Typed, Memory = Foreign>, D: Shape>(
         &self,
         dst: &TensorBase<S, D>,
     ) -> Result<(), Error> {

@@ -182,7 +182,7 @@ fn lend<M: Memory>(
     let (dtype, layout) = (tensor.dtype(), tensor.layout().clone());
     let len = dtype.byte_len(layout.span().end)?;
     // SAFETY: the span lies in the storage, which the clone shares and does not contain.
-    let buffer = unsafe { Buffer::from_foreign(tensor.base_ptr(), len, tensor.clone()) };
+    let buffer = unsafe { Buffer::from_owner(tensor.base_ptr(), len, tensor.clone()) }?;
     Ok((buffer, dtype, layout))
 }
 
@@ -192,16 +192,24 @@ fn lend<M: Memory>(
 unsafe fn on_cpu(
     (buffer, dtype, layout): (Buffer, DType, Layout),
     writable: bool,
-) -> ForeignTensor {
+) -> Result<ForeignTensor, Error> {
     let state = ForeignState::new(writable);
     // SAFETY: the caller's promise.
     unsafe { ForeignTensor::from_raw_buffer(buffer, dtype, layout, Foreign::CPU, state) }
-        .expect("a tensor's layout stays inside its buffer")
 }
 
 impl<T: ?Sized + Typed, D: Shape> Tensor<T, D> {
     /// Gives the elements up to whoever wants to read or write them. Nothing is copied.
+    ///
+    /// # Panics
+    ///
+    /// If the global allocator has no room for a reference count.
     pub fn into_foreign(self) -> ForeignTensor {
+        self.try_into_foreign()
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    fn try_into_foreign(self) -> Result<ForeignTensor, Error> {
         let dtype = self.dtype();
         // SAFETY: host memory has no state.
         let (buffer, layout, ()) = unsafe { self.into_dyn().into_raw_buffer() };
@@ -220,17 +228,22 @@ impl<T: ?Sized + Typed, D: Shape> SharedTensor<T, D> {
     pub fn into_foreign(self) -> Result<ForeignTensor, Error> {
         let unique = self.into_dynamic().into_unique();
         let unique = unique.or_else(|shared| shared.into_inner().to_contiguous())?;
-        Ok(unique.into_foreign())
+        unique.try_into_foreign()
     }
 
     /// Shares the elements, marked read-only, without a copy.
+    ///
+    /// # Panics
+    ///
+    /// If the global allocator has no room for a reference count.
     ///
     /// # Safety
     ///
     /// Nobody whom the result reaches writes to it. PyTorch ignores the mark.
     pub unsafe fn share_as_foreign(&self) -> ForeignTensor {
-        let parts = lend(&self.clone().into_dynamic().into_dyn()).expect("a span fits `isize`");
+        let parts = lend(&self.clone().into_dynamic().into_dyn());
         // SAFETY: shared host elements are initialised, and the caller keeps them unchanged.
-        unsafe { on_cpu(parts, false) }
+        let shared = parts.and_then(|parts| unsafe { on_cpu(parts, false) });
+        shared.unwrap_or_else(|error| panic!("{error}"))
     }
 }

@@ -65,7 +65,7 @@ impl Debug for DynIndex {
 
 mod sealed {
     /// One number for each axis.
-    pub trait Counters {
+    pub(crate) trait Counters {
         fn zeros(rank: usize) -> Self;
         fn counters(&mut self) -> &mut [usize];
 
@@ -116,7 +116,7 @@ impl<const N: usize> Counters for [usize; N] {
     }
 }
 
-/// Names the type of an index at a [`Rank`]. Every rank has one.
+/// Names the type of an index at a [`Rank`]. Every rank has one. Sealed.
 pub trait Indexable: Rank {
     /// `[usize; N]` at a static rank, and [`DynIndex`] otherwise.
     type Index: Counters + AsRef<[usize]> + Clone + Debug + Eq + Hash + Send + Sync + 'static;

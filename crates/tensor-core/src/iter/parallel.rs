@@ -9,7 +9,7 @@ use crate::{Host, Storage, StorageMut, TensorBase, View, ViewMut};
 
 mod sealed {
     /// An iterator that can be cut in two.
-    pub trait Split: DoubleEndedIterator + ExactSizeIterator + Sized {
+    pub(crate) trait Split: DoubleEndedIterator + ExactSizeIterator + Sized {
         /// The first `index` items, and the others.
         fn split_at(self, index: usize) -> (Self, Self);
     }

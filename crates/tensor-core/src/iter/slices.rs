@@ -180,14 +180,10 @@ impl<T: Clone, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// If `size` is 0, or the buffer can't be had. A contiguous tensor needs none.
     #[cfg(feature = "alloc")]
     pub fn chunks(&self, size: usize) -> Result<Chunks<'_, T, Vec<T>>, Error> {
-        use crate::kind::{UNTAGGED, sealed::Kind};
-
         let mut chunks = self.chunks_of(size, Vec::new())?;
         if !self.is_contiguous() {
             let len = size.min(self.len());
-            let bytes = <T as Kind>::bytes(UNTAGGED, len)?;
-            (chunks.buffer.try_reserve_exact(len))
-                .map_err(|_| tensor_alloc::Error::out_of_memory(bytes))?;
+            chunks.buffer = crate::allocate::vec_for(len)?;
             chunks.buffer.extend(self.iter().take(len).cloned());
         }
         Ok(chunks)

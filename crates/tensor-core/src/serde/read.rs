@@ -10,6 +10,7 @@ use tensor_layout::{Layout, MAX_RANK, Shape};
 
 use super::values::{self, Value};
 use super::{NAME, VERSION, swap_if_big_endian};
+use crate::allocate::try_collect;
 use crate::{DType, Dynamic, Error, SharedTensor, Tensor, Typed};
 
 /// A format may name a field by its place here, so the order is part of the stored format.
@@ -28,7 +29,8 @@ impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for Tensor<T, D> {
 /// As for [`Tensor`]. Tensors that shared memory when they were written get their own.
 impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for SharedTensor<T, D> {
     fn deserialize<R: Deserializer<'de>>(reader: R) -> Result<Self, R::Error> {
-        Tensor::deserialize(reader).map(Tensor::into_shared)
+        let tensor = Tensor::deserialize(reader)?;
+        tensor.try_into_shared().map_err(DeError::custom)
     }
 }
 
@@ -179,8 +181,8 @@ impl<'de> Visitor<'de> for Form {
         Ok(Data::Bytes(bytes.into()))
     }
 
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Data<'de>, E> {
-        Ok(Data::Bytes(bytes.to_vec().into()))
+    fn visit_bytes<E: DeError>(self, bytes: &[u8]) -> Result<Data<'de>, E> {
+        self.visit_byte_buf(try_collect(bytes.iter().copied()).map_err(E::custom)?)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, seq: A) -> Result<Data<'de>, A::Error> {

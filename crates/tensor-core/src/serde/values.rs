@@ -8,6 +8,7 @@ use ::serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
 use ::serde::{Serialize, Serializer};
 
 use super::{component, with_stored};
+use crate::allocate::try_collect;
 use crate::minifloat::{Format, widen_bf16};
 use crate::{DType, Error, View};
 
@@ -164,8 +165,11 @@ pub(super) fn encode<E: de::Error>(values: &[Value], dtype: DType) -> Result<Vec
         Class::Float { .. } => round(values, component(dtype)).map_err(E::custom)?,
         _ => Vec::new(),
     };
-    let mut bytes =
-        alloc::vec![0; values.len().checked_sub(1).map_or(0, |last| codec.locate(last).0.end)];
+    let len = values
+        .len()
+        .checked_sub(1)
+        .map_or(0, |last| codec.locate(last).0.end);
+    let mut bytes = try_collect(core::iter::repeat_n(0, len)).map_err(E::custom)?;
     for (index, &value) in values.iter().enumerate() {
         let code = codec.encode(value, || codec.load(&rounded, index));
         let refuse = || {
@@ -180,14 +184,14 @@ pub(super) fn encode<E: de::Error>(values: &[Value], dtype: DType) -> Result<Vec
 
 /// The stored bytes of the numbers among `values`, cast to `dtype`, with 0 for the rest.
 fn round(values: &[Value], dtype: DType) -> Result<Vec<u8>, Error> {
-    let numbers = Vec::from_iter(values.iter().map(|&value| match value {
+    let numbers = try_collect(values.iter().map(|&value| match value {
         Value::Signed(value) => value as f64,
         Value::Unsigned(value) => value as f64,
         Value::Float(value) => value,
         _ => 0.0,
-    }));
+    }))?;
     let rounded = View::from_slice(&numbers, [numbers.len()])?.cast_to(dtype)?;
-    with_stored(&rounded.view(), <[u8]>::to_vec)
+    with_stored(&rounded.view(), |bytes| try_collect(bytes.iter().copied()))?
 }
 
 /// Stored bytes, which serialise as their list.

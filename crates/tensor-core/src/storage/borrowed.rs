@@ -30,20 +30,23 @@ macro_rules! borrows {
             }
         }
 
-        impl<T: ?Sized, M: Memory> sealed::Sealed for $name<'_, T, M> {}
-
         impl<'a, T: ?Sized + Kind, M: Memory> Storage for $name<'a, T, M> {
             type Elem = T;
             type Memory = M;
             type Of<U: ?Sized + Kind + 'static> = $name<'a, U, M>;
+        }
 
+        impl<'a, T: ?Sized + Kind, M: Memory> sealed::Sealed for $name<'a, T, M> {
             #[inline]
-            fn as_borrowed(&self) -> Ref<'_, T, M> {
+            fn as_borrowed(&self) -> Ref<'_, <Self as Storage>::Elem, <Self as Storage>::Memory> {
                 Ref::new(self.raw, self.state)
             }
 
             #[inline]
-            unsafe fn retype<U: ?Sized + Kind + 'static>(self, raw: Raw<M>) -> $name<'a, U, M> {
+            unsafe fn retype<U: ?Sized + Kind + 'static>(
+                self,
+                raw: Raw<<Self as Storage>::Memory>,
+            ) -> <Self as Storage>::Of<U> {
                 $name::new(raw, self.state)
             }
         }

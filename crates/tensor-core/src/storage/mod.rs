@@ -8,7 +8,7 @@ use core::ptr::NonNull;
 
 pub use borrowed::{Mut, Ref};
 #[cfg(feature = "alloc")]
-pub(crate) use owned::Holding;
+pub(crate) use owned::{Holding, Slot};
 #[cfg(feature = "alloc")]
 pub use owned::{Owned, Shared};
 
@@ -23,33 +23,45 @@ pub trait Storage: sealed::Sealed + Sized {
     type Memory: Memory;
     /// The same storage, holding `U`.
     type Of<U: ?Sized + Kind + 'static>: Storage<Elem = U, Memory = Self::Memory>;
-
-    /// The whole storage, borrowed.
-    #[doc(hidden)]
-    fn as_borrowed(&self) -> Ref<'_, Self::Elem, Self::Memory>;
-
-    /// # Safety
-    ///
-    /// Neither kind needs dropping, both have one representation, and `raw` is this storage's with
-    /// another tag. Its base may differ only if the tensor has no elements.
-    #[doc(hidden)]
-    unsafe fn retype<U: ?Sized + Kind + 'static>(self, raw: Raw<Self::Memory>) -> Self::Of<U>;
 }
 
 /// A storage that can be written through: [`Owned`] or [`Mut`]. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "this tensor is read-only",
+    note = "borrow with `view_mut()` in place of `view()`, or call `make_mut()` on a `SharedTensor`"
+)]
 pub trait StorageMut: Storage {}
 
 /// A storage that can't be written through, and so may reach an element twice: [`Shared`] or
 /// [`Ref`]. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "this needs a read-only tensor",
+    note = "call `view()` or `into_shared()` first"
+)]
 pub trait StorageShared: Storage + Clone {}
 
-mod sealed {
-    pub trait Sealed {}
+pub(crate) mod sealed {
+    use super::{Kind, Raw, Ref, Storage};
+
+    pub(crate) trait Sealed {
+        /// The whole storage, borrowed.
+        fn as_borrowed(&self) -> Ref<'_, Self::Elem, Self::Memory>
+        where
+            Self: Storage;
+
+        /// # Safety
+        ///
+        /// Neither kind needs dropping, both have one representation, and `raw` is this storage's
+        /// with another tag. Its base may differ only if the tensor has no elements.
+        unsafe fn retype<U: ?Sized + Kind + 'static>(self, raw: Raw<Self::Memory>) -> Self::Of<U>
+        where
+            Self: Storage;
+    }
 }
 
 /// What every storage knows. It is untyped, so that the storages' markers alone decide variance.
 #[derive(Clone, Copy, Debug)]
-pub struct Raw<M> {
+pub(crate) struct Raw<M> {
     /// The address of offset 0.
     pub(crate) base: NonNull<u8>,
     /// The dtype of a `Dynamic` or `Packed` storage. For a sized type it is any dtype that is not packed.

@@ -1,11 +1,12 @@
 //! The storages that keep their memory alive.
 
-use alloc::sync::Arc;
+use core::alloc::Layout as Bytes;
 use core::fmt;
 use core::marker::PhantomData;
-use core::mem::ManuallyDrop;
+use core::mem::{ManuallyDrop, MaybeUninit};
 
 use tensor_alloc::Buffer;
+use triomphe::{Arc, UniqueArc};
 
 use super::{Raw, Ref, Storage, StorageMut, StorageShared, sealed};
 use crate::{Error, Host, Kind, Memory};
@@ -22,6 +23,22 @@ pub(crate) struct Holding<M: Memory> {
     pub(crate) lent: bool,
 }
 
+/// Room for a counted value. It is taken first, so that a failure leaves the value with its owner.
+pub(crate) struct Slot<V>(UniqueArc<MaybeUninit<V>>);
+
+impl<V> Slot<V> {
+    pub(crate) fn new() -> Result<Self, Error> {
+        let refused = |_| tensor_alloc::Error::out_of_memory(Bytes::new::<(usize, V)>()).into();
+        UniqueArc::try_new_uninit().map(Self).map_err(refused)
+    }
+
+    pub(crate) fn fill(mut self, value: V) -> Arc<V> {
+        self.0.write(value);
+        // SAFETY: the value was just written.
+        unsafe { UniqueArc::assume_init(self.0) }.shareable()
+    }
+}
+
 /// The storage of a [`Tensor`](crate::Tensor): the only owner of its memory.
 pub struct Owned<T: ?Sized + Kind, M: Memory = Host> {
     pub(crate) raw: Raw<M>,
@@ -34,7 +51,7 @@ pub struct Owned<T: ?Sized + Kind, M: Memory = Host> {
 pub struct Shared<T: ?Sized + Kind, M: Memory = Host> {
     pub(crate) raw: Raw<M>,
     holding: ManuallyDrop<Arc<Holding<M>>>,
-    marker: PhantomData<Arc<T>>,
+    marker: PhantomData<alloc::sync::Arc<T>>,
 }
 
 impl<T: ?Sized + Kind, M: Memory> Owned<T, M> {
@@ -56,9 +73,10 @@ impl<T: ?Sized + Kind, M: Memory> Owned<T, M> {
         unsafe { core::ptr::read(&this.holding) }
     }
 
-    pub(crate) fn into_shared(self) -> Shared<T, M> {
+    pub(crate) fn into_shared(self) -> Result<Shared<T, M>, Error> {
+        let slot = Slot::new()?;
         // SAFETY: the same memory, and the same record of it.
-        unsafe { Shared::new(self.raw, Arc::new(self.into_holding())) }
+        Ok(unsafe { Shared::new(self.raw, slot.fill(self.into_holding())) })
     }
 }
 
@@ -99,7 +117,8 @@ impl<T: ?Sized + Kind, M: Memory> Shared<T, M> {
         }
         let raw = self.raw;
         let holding =
-            Arc::into_inner(self.into_arc()).expect("there is no other owner to clone from");
+            Arc::into_unique(self.into_arc()).expect("there is no other owner to clone from");
+        let holding = UniqueArc::into_inner(holding);
         // SAFETY: the same memory and record, which was just found not to be lent.
         Ok(unsafe { Owned::new(raw, holding) })
     }
@@ -119,7 +138,7 @@ impl<T: ?Sized + Kind, M: Memory> Drop for Shared<T, M> {
         // SAFETY: the field is not used again.
         let holding = unsafe { ManuallyDrop::take(&mut self.holding) };
         if T::NEEDS_DROP
-            && let Some(holding) = Arc::into_inner(holding)
+            && let Some(holding) = Arc::into_unique(holding).map(UniqueArc::into_inner)
             && !holding.lent
         {
             // SAFETY: this was the last owner, and the elements are not lent.
@@ -141,19 +160,22 @@ impl<T: ?Sized + Kind, M: Memory> Clone for Shared<T, M> {
 
 macro_rules! owners {
     ($($name:ident: $into_parts:ident),*) => {$(
-        impl<T: ?Sized + Kind, M: Memory> sealed::Sealed for $name<T, M> {}
-
         impl<T: ?Sized + Kind, M: Memory> Storage for $name<T, M> {
             type Elem = T;
             type Memory = M;
             type Of<U: ?Sized + Kind + 'static> = $name<U, M>;
+        }
 
+        impl<T: ?Sized + Kind, M: Memory> sealed::Sealed for $name<T, M> {
             #[inline]
-            fn as_borrowed(&self) -> Ref<'_, T, M> {
+            fn as_borrowed(&self) -> Ref<'_, <Self as Storage>::Elem, <Self as Storage>::Memory> {
                 Ref::new(self.raw, &self.holding.state)
             }
 
-            unsafe fn retype<U: ?Sized + Kind + 'static>(self, raw: Raw<M>) -> $name<U, M> {
+            unsafe fn retype<U: ?Sized + Kind + 'static>(
+                self,
+                raw: Raw<<Self as Storage>::Memory>,
+            ) -> <Self as Storage>::Of<U> {
                 // SAFETY: the caller says that the record holds for `U` too. If the base has moved,
                 // `valid_len` no longer counts the valid elements.
                 unsafe { $name::new(raw, self.$into_parts()) }

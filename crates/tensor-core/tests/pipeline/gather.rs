@@ -17,7 +17,7 @@ fn gather_and_scatter_match_the_model() {
             let (mut whole, mut part) = (dice.tensor::<K>(&shape), dice.tensor::<K>(&picked));
             let (old, new) = (K::model(&whole), K::model(&part));
 
-            whole.scatter_from(&part, axis, &indices).unwrap();
+            whole.scatter_from(axis, &indices, &part).unwrap();
             let scattered = Tensor::from_fn(&shape, |at| {
                 let last = indices.iter().rposition(|&index| index == at[axis]);
                 last.map_or(old[at], |last| new[&with(at, axis, last)[..]])
@@ -30,7 +30,7 @@ fn gather_and_scatter_match_the_model() {
                 Tensor::from_fn(&picked, |at| model[&with(at, axis, indices[at[axis]])[..]])
                     .unwrap();
             assert_eq!(K::model(&whole.gather(axis, &indices).unwrap()), gathered);
-            part.gather_from(&whole, axis, &indices).unwrap();
+            part.gather_from(axis, &indices, &whole).unwrap();
             assert_eq!(K::model(&part), gathered);
         }
     }
@@ -59,7 +59,7 @@ fn many_indices_move_rows_of_every_width() {
             for (at, &value) in part.indexed_iter() {
                 scattered[[indices[at[0]], at[1]]] = value;
             }
-            whole.scatter_from(&part, 0, &indices).unwrap();
+            whole.scatter_from(0, &indices, &part).unwrap();
             assert_eq!(whole, scattered);
         }
     }
@@ -81,7 +81,7 @@ fn zero_sized_and_over_aligned_elements_are_picked() {
 #[test]
 fn negative_indices_broadcast_sources_and_allocators_work() {
     let (pool, mut t) = (Pool::new(0), Tensor::from([[1, 2, 3], [4, 5, 6]]));
-    t.scatter_from(View::from_ref(&0), -1, [-2i64]).unwrap();
+    t.scatter_from(-1, [-2i64], View::from_ref(&0)).unwrap();
     let picked = t.gather_in(-1, [-1, 1], &pool.handle()).unwrap();
     assert_eq!(picked.to_vec2().unwrap(), [[3, 0], [6, 0]]);
     assert_eq!(pool.stats().misses(), 1);
@@ -93,11 +93,11 @@ fn bad_indices_are_refused_before_anything_is_written() {
     let mut dst = Tensor::<i32>::zeros([2, 2]).unwrap();
     refused(src.gather(2, [0]), "axis 2 is out of bounds for rank 2");
     refused(
-        dst.gather_from(&src, 0, [0, 2]),
+        dst.gather_from(0, [0, 2], &src),
         "index 2 is out of bounds for axis 0 of extent 2",
     );
     refused(
-        dst.scatter_from(&src, 1, [0, -3]),
+        dst.scatter_from(1, [0, -3], &src),
         "index -3 is out of bounds for axis 1 of extent 2",
     );
     refused(src.gather(0, [0, usize::MAX]), "out of bounds for axis 0");
@@ -107,22 +107,22 @@ fn bad_indices_are_refused_before_anything_is_written() {
         "of extent 0",
     );
     refused(
-        dst.gather_from(&src, 0, [0]),
+        dst.gather_from(0, [0], &src),
         "expected shape [1, 2], but found [2, 2]",
     );
     refused(
-        dst.scatter_from(&src, 0, [0, 1, 0]),
+        dst.scatter_from(0, [0, 1, 0], &src),
         "can't broadcast shape [2, 2] to [3, 2]",
     );
     assert_eq!(dst.to_vec().unwrap(), [0; 4]);
 
     let any = |dtype| Tensor::<Dynamic>::zeros_of([1], dtype).unwrap();
     refused(
-        any(DType::F64).gather_from(any(DType::U8), 0, [0]),
+        any(DType::F64).gather_from(0, [0], any(DType::U8)),
         "float64, but found uint8",
     );
     refused(
-        any(DType::F64).scatter_from(any(DType::U8), 0, [0]),
+        any(DType::F64).scatter_from(0, [0], any(DType::U8)),
         "float64, but found uint8",
     );
 }
@@ -132,7 +132,7 @@ fn a_panicking_clone_leaks_nothing() {
     for axis in 0..2 {
         survives_panics(6, |t| drop(t.gather(axis, [1, 0, 1])));
         let indices = &[1, 0, 1][..2 + axis];
-        survives_panics(12, |t| drop(t.clone().gather_from(t, axis, indices)));
-        survives_panics(12, |t| drop(t.clone().scatter_from(t, axis, indices)));
+        survives_panics(12, |t| drop(t.clone().gather_from(axis, indices, t)));
+        survives_panics(12, |t| drop(t.clone().scatter_from(axis, indices, t)));
     }
 }

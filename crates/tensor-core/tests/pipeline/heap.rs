@@ -40,8 +40,8 @@ fn a_decoding_step_asks_nothing_of_the_heap() {
     cache.reserve(2, 8).unwrap();
     let mut step = || -> Result<(), Error> {
         cache.append(2, &token)?;
-        spare.gather_from(&cache, 0, [1, 1, 0, 2])?;
-        cache.scatter_from(&token, 2, [0])?;
+        spare.gather_from(0, [1, 1, 0, 2], &cache)?;
+        cache.scatter_from(2, [0], &token)?;
         cache.copy_within((.., .., 1..), (.., .., ..-1))?;
         cache.truncate(2, 2)?;
         spare.concat_from(2, [&cache, &token])

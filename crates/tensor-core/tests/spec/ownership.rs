@@ -30,7 +30,8 @@ fn zeros_are_zeros_in_dirty_memory() -> Outcome {
     drop(Tensor::full_in([64], 0xffu8, &pool.handle())?);
     for handle in [dirty, pool.handle()] {
         assert_eq!(Tensor::<u8>::zeros_in([64], &handle)?.to_vec()?, [0; 64]);
-        let padded = Tensor::<u8>::zeros_with_layout(Layout::padded_rows([2, 3], 0, 8)?, &handle)?;
+        let padded =
+            Tensor::<u8>::zeros_with_layout_in(Layout::padded_rows([2, 3], 0, 8)?, &handle)?;
         assert_eq!(
             padded.with_layout(Layout::row_major([11])?)?.to_vec()?,
             [0; 11]

@@ -86,7 +86,7 @@ impl Stream {
 
     /// Copies a tensor from any device into a new row-major one on this stream's. It returns once
     /// the copy is queued.
-    pub fn copy_from_device<T: ?Sized + Typed, A: AsView<T, Cuda>>(
+    pub fn to_device<T: ?Sized + Typed, A: AsView<T, Cuda>>(
         &self,
         src: A,
     ) -> Result<CudaTensor<T, A::Shape>, Error> {
@@ -96,7 +96,7 @@ impl Stream {
             let compact = if from == self.device() {
                 self.to_contiguous(src)?
             } else {
-                self.copy_from_device::<Dynamic, _>(Stream::new(from)?.to_contiguous(src)?.view())?
+                self.to_device::<Dynamic, _>(Stream::new(from)?.to_contiguous(src)?.view())?
             };
             return restore(compact);
         };

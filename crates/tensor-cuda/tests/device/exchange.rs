@@ -155,7 +155,7 @@ fn an_import_names_its_stream_and_is_released_only_after_our_work() -> Result<()
     // SAFETY: the callback keeps the 64 bytes on device 0, and nothing writes them before it runs.
     let imported = unsafe {
         let (buffer, device) = (
-            Buffer::from_callback(base, 64, release),
+            Buffer::from_callback(base, 64, release).unwrap(),
             Foreign::new(DeviceKind::Cuda, 0),
         );
         b.assume_frozen(ForeignTensor::from_raw_buffer(
@@ -199,7 +199,7 @@ fn unfit_imports_are_handed_back() -> Result<(), Error> {
     // SAFETY: the 8 bytes at `odd` are inside `shared`, and every import is refused before it is used.
     let cases = unsafe {
         let (buffer, device) = (
-            Buffer::from_foreign(odd, 8, shared.clone()),
+            Buffer::from_owner(odd, 8, shared.clone()).unwrap(),
             Foreign::new(DeviceKind::Cuda, 0),
         );
         let misaligned = ForeignTensor::from_raw_buffer(

@@ -167,7 +167,6 @@ fn fills_match_the_cpu() {
             |dst, _| {
                 dst.downcast()
                     .map(|mut dst: ViewMut<'_, T>| dst.fill(value))
-                    .map_err(Into::into)
             },
             |(dst, _)| stream.fill(dst.downcast::<T>()?, value),
         );

@@ -139,8 +139,7 @@ fn empty_and_rank_0_tensors_travel() -> Result<(), Error> {
     for shape in [&[][..], &[0], &[3, 0, 2]] {
         let host = Tensor::full(shape, true)?;
         assert_eq!(
-            stream
-                .download(stream.copy_from_device(stream.to_contiguous(stream.upload(&host)?)?)?)?,
+            stream.download(stream.to_device(stream.to_contiguous(stream.upload(&host)?)?)?)?,
             host
         );
     }
@@ -233,8 +232,8 @@ fn devices_are_not_mixed_except_by_an_explicit_copy() -> Result<(), Error> {
         );
     }
     let (same, transposed) = (
-        second.copy_from_device(&here)?,
-        second.copy_from_device(here.transpose())?,
+        second.to_device(&here)?,
+        second.to_device(here.transpose())?,
     );
     assert_eq!(transposed.memory(), other);
     assert_eq!(second.download(same)?, host);

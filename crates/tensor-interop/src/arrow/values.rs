@@ -30,7 +30,7 @@ pub fn from_buffer(
     // SAFETY: the clone keeps these initialised bytes in place, and Arrow never writes a buffer
     // that has another owner.
     Ok(unsafe {
-        let lent = tensor_core::Buffer::from_foreign(base, bytes.len(), Link::new(buffer.clone()));
+        let lent = tensor_core::Buffer::from_owner(base, bytes.len(), Link::new(buffer.clone()))?;
         SharedTensor::from_raw_buffer(lent, dtype, layout, Host, ())
     }?)
 }

@@ -39,7 +39,7 @@ pub(super) fn from_dlpack(theirs: DLDataType) -> Result<DType, Error> {
     }
     let mut all = DType::ALL.iter().copied();
     all.find(|&ours| to_dlpack(ours) == Some(theirs))
-        .ok_or(Error::DlpackDType {
+        .ok_or(Error::DlPackDType {
             code: theirs.code.0,
             bits: theirs.bits,
             lanes: theirs.lanes,

@@ -21,7 +21,7 @@ pub(super) mod sealed {
 
     /// What an export keeps alive.
     #[derive(Debug)]
-    pub enum Held {
+    pub(crate) enum Held {
         /// A tensor that had one owner, so that the consumer may write.
         Given(SharedTensor<Dynamic>),
         /// A tensor that Rust may still read.
@@ -29,11 +29,11 @@ pub(super) mod sealed {
         Foreign(ForeignTensor),
     }
 
-    pub trait Export {
+    pub(crate) trait Export {
         fn into_held(self) -> Held;
     }
 
-    pub trait Abi: ManagedTensorBase + Sized + 'static {
+    pub(crate) trait Abi: ManagedTensorBase + Sized + 'static {
         const HAS_FLAGS: bool;
 
         /// The deleter of our exports. It is not generic, so it has one address to be known by.
@@ -48,8 +48,13 @@ pub(super) mod sealed {
 /// | [`Tensor`] on the host | yes |
 /// | [`SharedTensor`] on the host | no |
 /// | [`SharedTensor`] in [`Foreign`] memory | if its producer allowed that |
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be exported",
+    note = "an export owns its tensor: pass a `Tensor` or a `SharedTensor`, and put a device tensor through `into_foreign` first"
+)]
 pub trait Export: sealed::Export {}
 
+#[diagnostic::do_not_recommend]
 impl<E: sealed::Export> Export for E {}
 
 impl<T: ?Sized + Typed, D: Shape> sealed::Export for Tensor<T, D> {
@@ -210,7 +215,7 @@ impl<A: Abi> DlPack<A> {
                 tensor
             }
             Ok(Held::Shared(tensor)) => tensor,
-            Ok(Held::Foreign(_)) | Err(_) => return Err(Error::DlpackNotOurs),
+            Ok(Held::Foreign(_)) | Err(_) => return Err(Error::DlPackNotOurs),
         };
         Ok(tensor.downcast()?)
     }
@@ -223,7 +228,7 @@ fn describe<A: Abi, M: Memory>(
     writable: bool,
     remarks: Remarks,
 ) -> Result<(A, Vec<i64>), Error> {
-    let needs_copy = |reason| Error::DlpackNeedsCopy { reason };
+    let needs_copy = |reason| Error::DlPackNeedsCopy { reason };
     if let Some(reason) = obstacle::<A>(tensor.dtype(), tensor.layout(), writable) {
         return Err(needs_copy(reason));
     }

@@ -22,7 +22,7 @@ const MAX_REACH: u128 = if usize::BITS < 64 {
 };
 
 pub(super) fn invalid(reason: fmt::Arguments<'_>) -> Error {
-    Error::DlpackInvalid {
+    Error::DlPackInvalid {
         reason: reason.to_string(),
     }
 }
@@ -64,7 +64,7 @@ impl<A: Abi> DlPack<A> {
         let (kind, id) = (theirs.device.device_type.0, theirs.device.device_id);
         let device = match DeviceKind::from_code(kind) {
             Some(kind) if id >= 0 => Foreign::new(kind, id),
-            _ => return Err(Error::DlpackDevice { kind, id }),
+            _ => return Err(Error::DlPackDevice { kind, id }),
         };
         let dtype = dtype::from_dlpack(theirs.dtype)?;
         let needs_strides = header.version().is_some_and(|version| version.minor >= 2);
@@ -82,7 +82,7 @@ impl<A: Abi> DlPack<A> {
         // SAFETY: the managed tensor keeps those bytes on that device until it is dropped, and
         // `from_raw` was promised the rest.
         unsafe {
-            let buffer = Buffer::from_foreign(base, len, keep(this));
+            let buffer = Buffer::from_owner(base, len, keep(this))?;
             Ok(ForeignTensor::from_raw_buffer(
                 buffer, dtype, layout, device, state,
             )?)

@@ -72,7 +72,7 @@ impl<A: Abi> DlPack<A> {
         // SAFETY: the caller's promise.
         match unsafe { Managed::from_raw(raw) } {
             Ok(managed) => Ok(Self(managed)),
-            Err(FromRawError::Version { source }) => Err(Error::DlpackVersion {
+            Err(FromRawError::Version { source }) => Err(Error::DlPackVersion {
                 major: source.actual,
             }),
             Err(error) => Err(import::invalid(format_args!("{error}"))),

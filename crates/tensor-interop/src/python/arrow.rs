@@ -227,7 +227,7 @@ fn into_foreign(tensor: SharedTensor<Dynamic>) -> Result<ForeignTensor, Error> {
     // SAFETY: the tensor keeps its span of initialised bytes alive, and is never read again. The
     // module's docs pass the duty not to race with our calls on to the Python program.
     Ok(unsafe {
-        let buffer = Buffer::from_foreign(base, len, PythonOwned::new(tensor));
+        let buffer = Buffer::from_owner(base, len, PythonOwned::new(tensor))?;
         ForeignTensor::from_raw_buffer(buffer, dtype, layout, Foreign::CPU, state)
     }?)
 }

@@ -84,7 +84,7 @@ fn share_or_copy<A: Abi>(
     };
     let can_copy = copy != Some(false) && tensor.memory().is_host_accessible();
     if let Some(reason) = reason.filter(|_| !can_copy) {
-        return Err(Error::DlpackNeedsCopy { reason });
+        return Err(Error::DlPackNeedsCopy { reason });
     }
     let copied = reason.is_some() || copy == Some(true);
     let tensor = match copied {

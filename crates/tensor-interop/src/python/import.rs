@@ -81,7 +81,7 @@ fn inspect(producer: &Bound<'_, PyAny>) -> PyResult<Option<Foreign>> {
     };
     let device = method.call0().map_err(|error| refusal(py, error))?;
     let (kind, id) = extract("result of __dlpack_device__", &device)?;
-    let known = DeviceKind::from_code(kind).ok_or(Error::DlpackDevice { kind, id })?;
+    let known = DeviceKind::from_code(kind).ok_or(Error::DlPackDevice { kind, id })?;
     Ok(Some(Foreign::new(known, id)))
 }
 

@@ -118,11 +118,11 @@ fn a_refusal_names_its_cause_and_releases_once() {
 fn another_librarys_tensor_is_never_taken_for_ours() {
     let (managed, releases) = send(|_| ());
     let refused = managed.unwrap().into_host::<f32>();
-    assert!(matches!(refused, Err(Error::DlpackNotOurs)));
+    assert!(matches!(refused, Err(Error::DlPackNotOurs)));
     assert_eq!(releases.get(), 1);
     // Nor is our export of it, since its producer may still write.
     let refused = dlpack::export(import(|_| ())).unwrap().into_host::<f32>();
-    assert!(matches!(refused, Err(Error::DlpackNotOurs)));
+    assert!(matches!(refused, Err(Error::DlPackNotOurs)));
 }
 
 #[test]

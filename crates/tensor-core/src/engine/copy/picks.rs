@@ -17,9 +17,9 @@ const MAX_BYTES: usize = 64 << 10;
 /// So many indices touch few enough cache lines for the next piece to find them there.
 const BATCH: usize = 128;
 
-/// Indices along one axis of an operand, opaque outside the crate.
+/// Indices along one axis of an operand.
 #[derive(Debug)]
-pub struct Indices<'a, I> {
+pub(crate) struct Indices<'a, I> {
     pub(crate) list: &'a [I],
     pub(crate) axis: usize,
     pub(crate) extent: usize,
