@@ -45,7 +45,7 @@ mod sealed {
         }
 
         fn copy(dst: ViewMut<'_, Dynamic>, src: View<'_, Dynamic, Dyn, Self>) -> Result<(), Error> {
-            ForeignCopy::new(&src).to(dst)
+            ForeignCopy::new(&src).write_to(dst)
         }
     }
 }

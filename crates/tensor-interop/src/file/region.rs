@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use memmap2::MmapOptions;
-use tensor_core::{Buffer, DType, Dynamic, Error, Host, Layout, SharedTensor, Tensor};
+use tensor_core::{AllocError, Buffer, DType, Dynamic, Error, Host, Layout, SharedTensor, Tensor};
 
 /// What a path leads to.
 pub(crate) enum Input {
@@ -52,28 +52,28 @@ impl Input {
 /// # Safety
 ///
 /// As for [`Input::map`].
-unsafe fn map(file: &File) -> io::Result<Region> {
+unsafe fn map(file: &File) -> Result<Region, super::Cause> {
     // SAFETY: the caller keeps the bytes unchanged. A mapping stays in place when its handle moves,
     // and lasts until that is dropped. Writes to a private one reach nobody else.
     unsafe {
         let (buffer, writable) = match MmapOptions::new().no_reserve_swap().map_copy(file) {
             Ok(mut map) => {
                 let (base, len) = (NonNull::from(&mut *map).cast(), map.len());
-                (Buffer::from_foreign(base, len, map), true)
+                (Buffer::from_owner(base, len, map), true)
             }
             Err(_) => (lend(MmapOptions::new().map(file)?), false),
         };
-        Ok(Region::in_memory(buffer, writable, true))
+        Ok(Region::in_memory(buffer?, writable, true))
     }
 }
 
 /// The bytes of `owner`, which are not to be written.
-fn lend(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Buffer {
+fn lend(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Buffer, AllocError> {
     // The bytes may lie inside the owner, so it must stop moving before it is asked for them.
     let owner = Arc::new(owner);
     let bytes = (*owner).as_ref();
     // SAFETY: the owner is not touched again until it is dropped, so its borrow lasts until then.
-    unsafe { Buffer::from_foreign(NonNull::from(bytes).cast(), bytes.len(), owner) }
+    unsafe { Buffer::from_owner(NonNull::from(bytes).cast(), bytes.len(), owner) }
 }
 
 enum Backing {
@@ -93,17 +93,19 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    pub(crate) fn from_owner(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+    pub(crate) fn from_owner(
+        owner: impl AsRef<[u8]> + Send + Sync + 'static,
+    ) -> Result<Self, super::Cause> {
         // SAFETY: the bytes are a slice's, and stay borrowed.
-        unsafe { Self::in_memory(lend(owner), false, false) }
+        Ok(unsafe { Self::in_memory(lend(owner)?, false, false) })
     }
 
     /// Takes over the bytes of a new tensor of `u8`, and lets them be written.
-    pub(crate) fn from_tensor(bytes: Tensor<u8>) -> Self {
+    pub(crate) fn from_tensor(bytes: Tensor<u8>) -> Result<Self, super::Cause> {
         let len = bytes.as_slice().expect("a new tensor is contiguous").len();
         let base = NonNull::new(bytes.as_ptr().cast_mut()).expect("a tensor's address is not null");
         // SAFETY: an owned tensor's elements are initialised, writable, exclusive and on the heap.
-        unsafe { Self::in_memory(Buffer::from_foreign(base, len, bytes), true, false) }
+        Ok(unsafe { Self::in_memory(Buffer::from_owner(base, len, bytes)?, true, false) })
     }
 
     /// # Safety
@@ -199,7 +201,7 @@ impl Region {
         // SAFETY: the region keeps these initialised bytes alive, and no other region has them. So
         // if it has no clone they are the tensor's alone, and otherwise nobody can write them.
         unsafe {
-            let buffer = Buffer::from_foreign(base.add(skip), len, self);
+            let buffer = Buffer::from_owner(base.add(skip), len, self)?;
             if is_exclusive {
                 Tensor::from_raw_buffer(buffer, dtype, layout, Host, ()).map(Tensor::into_shared)
             } else {

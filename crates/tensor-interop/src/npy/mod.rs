@@ -67,7 +67,9 @@ pub fn read<T: ?Sized + Typed>(mut reader: impl Read) -> Result<Tensor<T>, Error
 pub fn from_bytes<T: ?Sized + Typed>(
     bytes: impl AsRef<[u8]> + Send + Sync + 'static,
 ) -> Result<SharedTensor<T>, Error> {
-    share(Ok(Input::Whole(Region::from_owner(bytes)))).map_err(|cause| read_error(UNNAMED, cause))
+    let region = Region::from_owner(bytes);
+    (region.and_then(|region| share(Ok(Input::Whole(region)))))
+        .map_err(|cause| read_error(UNNAMED, cause))
 }
 
 /// Maps the file at `path`, so that only the pages that are touched are read. What can't be mapped,

@@ -40,7 +40,7 @@ fn read_start(reader: &mut dyn Read) -> Result<Vec<u8>, Cause> {
 fn stream(reader: &mut dyn Read) -> Result<Contents, Cause> {
     let mut bytes = read_start(reader)?;
     reader.read_to_end(&mut bytes)?;
-    whole(Region::from_owner(bytes))
+    whole(Region::from_owner(bytes)?)
 }
 
 fn whole(mut file: Region) -> Result<Contents, Cause> {

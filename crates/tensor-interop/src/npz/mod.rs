@@ -65,7 +65,7 @@ pub fn read(mut reader: impl Read) -> Result<Archive, Error> {
 ///
 /// As for [`load`].
 pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Archive, Error> {
-    Archive::new(UNNAMED, (FORMAT.whole)(Region::from_owner(bytes)))
+    Archive::new(UNNAMED, Region::from_owner(bytes).and_then(FORMAT.whole))
 }
 
 /// Maps the file at `path`, and shares the members that are stored and aligned. [`save`] writes

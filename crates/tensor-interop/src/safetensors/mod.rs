@@ -63,7 +63,7 @@ pub fn read(mut reader: impl Read) -> Result<Archive, Error> {
 ///
 /// As for [`load`].
 pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Archive, Error> {
-    Archive::new(UNNAMED, whole(Region::from_owner(bytes)))
+    Archive::new(UNNAMED, Region::from_owner(bytes).and_then(whole))
 }
 
 /// Maps the file at `path`, so that only the pages that are touched are read. What can't be mapped,
@@ -105,7 +105,7 @@ fn stream(reader: &mut dyn Read) -> Result<Contents, Cause> {
         .read(reader, None)?
         .downcast()
         .expect("they were read as bytes");
-    Ok(contents(header, Region::from_tensor(bytes)))
+    Ok(contents(header, Region::from_tensor(bytes)?))
 }
 
 /// Gives each tensor its part of `data`.
