@@ -10,10 +10,19 @@ pub(super) const LINE: usize = 64;
 /// Smaller outputs are likely to be read back from the cache, which streaming would bypass.
 const THRESHOLD: usize = 16 << 20;
 
+/// The same for a transpose, whose ordinary stores are slow as soon as they miss the cache.
+const TRANSPOSED: usize = 7 << 20;
+
 /// Whether a job that writes `bytes` in all should stream them.
 #[inline]
 pub(super) fn pays(level: Level, bytes: usize) -> bool {
     cfg!(target_arch = "x86_64") && level != Level::Portable && bytes >= THRESHOLD
+}
+
+/// Whether it should if it is a transpose.
+#[inline]
+pub(super) fn pays_transposed(level: Level, bytes: usize) -> bool {
+    bytes >= TRANSPOSED && pays(level, THRESHOLD)
 }
 
 /// Copies `len` bytes, streaming the lines of `dst` that they cover wholly.
@@ -74,6 +83,29 @@ pub(super) fn prefetch(address: *const u8) {
         _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     let _ = address;
+}
+
+/// As [`prefetch`], for a line that is wanted in the first cache.
+#[inline(always)]
+pub(super) fn prefetch_near(address: *const u8) {
+    // SAFETY: as in `prefetch`.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2", not(miri)))]
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    let _ = address;
+}
+
+/// The same for every line under the `len` bytes from `start`, which are at least one.
+#[inline(always)]
+pub(super) fn prefetch_run(start: *const u8, len: usize) {
+    let (mut line, last) = (start, start.wrapping_add(len - 1));
+    while line < last {
+        prefetch(line);
+        line = line.wrapping_add(LINE);
+    }
+    prefetch(last);
 }
 
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]

@@ -79,12 +79,7 @@ impl Ahead {
         while self.owed > 0
             && let Some(at) = self.next
         {
-            let (mut line, last) = (at.src, at.src.wrapping_add(self.runs.size - 1));
-            while line < last {
-                stream::prefetch(line);
-                line = line.wrapping_add(LINE);
-            }
-            stream::prefetch(last);
+            stream::prefetch_run(at.src, self.runs.size);
             self.owed -= self.supply as isize;
             self.next = self.odometer.step(&self.runs.axes, at);
         }

@@ -21,6 +21,12 @@ pub(super) struct Sizes {
     pub(super) block: usize,
     /// A strip, which should fit the first cache beside its source.
     pub(super) strip: usize,
+    /// What a sweep writes to a column at a time.
+    pub(super) band: usize,
+    /// The columns, not bytes, that a sweep has under way. Each may be in a page of its own.
+    pub(super) panel: usize,
+    /// What a sweep prefetches at a time.
+    pub(super) stretch: usize,
 }
 
 impl Sizes {
@@ -29,6 +35,9 @@ impl Sizes {
         run: 512,
         block: 160 << 10,
         strip: 8 << 10,
+        band: 256,
+        panel: 2048,
+        stretch: 16 << 10,
     };
 }
 

@@ -1,4 +1,4 @@
-//! Runs a nest on one thread: whole if it fits the cache, and otherwise as `blocks` cuts it.
+//! Runs a nest on one thread: whole if it fits the cache, and otherwise as a sweep or in blocks.
 
 use super::ahead::Ahead;
 use super::blocks::{Blocking, Pieces, Relay, Sizes};
@@ -6,6 +6,7 @@ use super::drain::Drain;
 use super::kernel::{Kernel, Recent};
 use super::nest::{Axis, Cursor, Nest, walk};
 use super::scratch::{self, Scratch};
+use super::simd::{self, Matrix};
 use crate::engine::cpu::Level;
 use crate::engine::stream;
 
@@ -13,7 +14,9 @@ use crate::engine::stream;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
     pub(super) level: Level,
+    /// Whether to stream blocks, and whether to stream as a sweep what suits one.
     pub(super) stream: bool,
+    pub(super) sweep: bool,
     pub(super) sizes: Sizes,
 }
 
@@ -24,6 +27,9 @@ pub(super) struct Settings {
 pub(super) unsafe fn run(nest: &Nest, at: Cursor, settings: Settings) {
     // SAFETY: the caller's promise.
     unsafe {
+        if settings.sweep && try_sweep(nest, at, settings) {
+            return;
+        }
         if nest.bytes() <= settings.sizes.cached && !settings.stream {
             whole(nest, at, settings.level);
         } else {
@@ -38,6 +44,21 @@ unsafe fn whole(nest: &Nest, at: Cursor, level: Level) {
     kernel.plan(nest);
     // SAFETY: the caller's promise.
     unsafe { kernel.run(at) }
+}
+
+/// Does the copy if it suits a sweep and there is scratch, and says whether it did.
+#[inline(never)]
+unsafe fn try_sweep(nest: &Nest, at: Cursor, Settings { level, sizes, .. }: Settings) -> bool {
+    let Some(matrix) = Matrix::new(nest, sizes).filter(|_| level != Level::Portable) else {
+        return false;
+    };
+    scratch::with(|scratch| {
+        let Some(scratch) = scratch else { return false };
+        // SAFETY: the caller's promise. The level has vectors, and the fence follows.
+        unsafe { simd::sweep(&matrix, level, scratch, at) };
+        stream::fence();
+        true
+    })
 }
 
 #[inline(never)]

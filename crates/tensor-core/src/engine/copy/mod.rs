@@ -4,7 +4,8 @@
 //! counts as one wide element. `kernel` picks the code for a nest by its structure: `fill`, one of
 //! the `simd` families, or `elements`, which suits them all. `blocks` cuts a large nest into pieces
 //! that fit the caches, and `execute` runs them, with `ahead` prefetching and `drain` streaming.
-//! `picks` serves gathers and scatters.
+//! The largest transposes go to `simd::sweep` instead, which does all of that in one loop. `picks`
+//! serves gathers and scatters.
 
 mod ahead;
 mod blocks;
@@ -60,6 +61,7 @@ pub(crate) unsafe fn copy(
             Settings {
                 level,
                 stream: stream::pays(level, bytes),
+                sweep: stream::pays_transposed(level, bytes),
                 sizes: Sizes::TUNED,
             }
         });

@@ -5,7 +5,7 @@
 
 use super::drain::Tail;
 
-/// The room for a staged block.
+/// The room for a staged block, or for a sweep's tables.
 pub(super) const STAGE_BYTES: usize = 640 << 10;
 /// The room for a strip on its way out.
 pub(super) const STRIP_BYTES: usize = 192 << 10;
@@ -20,7 +20,7 @@ pub(super) struct Scratch {
 
 /// Lends this thread's scratch to `work` alone.
 #[cfg(any(feature = "std", test))]
-pub(super) fn with(work: impl FnOnce(Option<Scratch>)) {
+pub(super) fn with<R>(work: impl FnOnce(Option<Scratch>) -> R) -> R {
     use std::cell::Cell;
     use std::vec::Vec;
 
@@ -33,7 +33,7 @@ pub(super) fn with(work: impl FnOnce(Option<Scratch>)) {
 
     let mut bytes = KEPT.try_with(Cell::take).unwrap_or_default();
     let room = bytes.try_reserve_exact(BYTES);
-    work(room.ok().map(|()| {
+    let result = work(room.ok().map(|()| {
         let start = bytes.as_mut_ptr();
         let strip = start.wrapping_add(start.addr().wrapping_neg() % LINE);
         let stage = strip.wrapping_add(STRIP_BYTES);
@@ -46,9 +46,10 @@ pub(super) fn with(work: impl FnOnce(Option<Scratch>)) {
     }));
     // A thread that is ending has nowhere to keep it, and frees it here.
     let _ = KEPT.try_with(|kept| kept.set(bytes));
+    result
 }
 
 #[cfg(not(any(feature = "std", test)))]
-pub(super) fn with(work: impl FnOnce(Option<Scratch>)) {
-    work(None);
+pub(super) fn with<R>(work: impl FnOnce(Option<Scratch>) -> R) -> R {
+    work(None)
 }

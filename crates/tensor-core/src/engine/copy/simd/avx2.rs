@@ -41,6 +41,12 @@ impl Vector for __m256i {
     }
 
     #[inline(always)]
+    unsafe fn stream(self, to: *mut u8) {
+        // SAFETY: the CPU has the instructions, and the caller vouches for the memory.
+        unsafe { _mm256_stream_si256(to.cast(), self) }
+    }
+
+    #[inline(always)]
     unsafe fn mask(mask: &Mask) -> Self {
         // SAFETY: the CPU has the instructions, and a mask fills a lane.
         unsafe { _mm256_broadcastsi128_si256(_mm_loadu_si128(mask.as_ptr().cast())) }
@@ -56,6 +62,12 @@ impl Vector for __m256i {
     unsafe fn or(self, other: Self) -> Self {
         // SAFETY: the CPU has the instructions.
         unsafe { _mm256_or_si256(self, other) }
+    }
+
+    #[inline(always)]
+    unsafe fn blend(self, other: Self, mask: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        unsafe { _mm256_blendv_epi8(self, other, mask) }
     }
 
     #[inline(always)]

@@ -24,12 +24,16 @@ mod channels;
 ))]
 mod neon;
 mod shuffle;
+mod sweep;
 mod transpose;
 
 use self::channels::Channels;
 use self::shuffle::Shuffle;
+pub(super) use self::sweep::Matrix;
+use self::sweep::Sweep;
 use self::transpose::Transpose;
-use super::nest::{Cursor, Nest, Tiled};
+use super::nest::{Axis, Cursor, Nest, Tiled};
+use super::scratch::Scratch;
 use crate::engine::cpu::Level;
 
 /// The bytes in a lane, the unit within which vectors rearrange their bytes.
@@ -61,11 +65,15 @@ trait Vector: Copy {
     /// Stores adjacent lanes.
     unsafe fn store(self, to: *mut u8);
     unsafe fn store_lanes(self, low: *mut u8, high: *mut u8);
+    /// Stores past the cache if the CPU can. `to` is aligned, and a fence must follow.
+    unsafe fn stream(self, to: *mut u8);
     /// Loads a mask into every lane.
     unsafe fn mask(mask: &Mask) -> Self;
     /// Rearranges each lane by a mask.
     unsafe fn shuffle(self, mask: Self) -> Self;
     unsafe fn or(self, other: Self) -> Self;
+    /// Takes `other`'s byte wherever that of `mask` is all ones, and its own where that is zero.
+    unsafe fn blend(self, other: Self, mask: Self) -> Self;
     /// Interleaves the elements, of `size` 1, 2, 4 or 8, of each pair of lanes: the first halves,
     /// then the second halves.
     unsafe fn zip(self, other: Self, size: usize) -> [Self; 2];
@@ -82,6 +90,21 @@ unsafe fn select<V: Vector, const N: usize>(inputs: &[V; N], masks: &[V; N]) -> 
         }
         output
     }
+}
+
+/// Transposes the square of `N` elements a side in each lane.
+#[inline(always)]
+unsafe fn square<V: Vector, const N: usize>(mut vectors: [V; N]) -> [V; N] {
+    // Each perfect shuffle rotates the bits of an element's index by one place.
+    for _ in 0..N.ilog2() {
+        let before = vectors;
+        for k in 0..N / 2 {
+            // SAFETY: the caller holds vectors, so the CPU has their instructions.
+            [vectors[2 * k], vectors[2 * k + 1]] =
+                unsafe { before[k].zip(before[k + N / 2], LANE / N) };
+        }
+    }
+    vectors
 }
 
 /// Hides how an address was computed, so that the compiler steps from it to the next and does not
@@ -187,6 +210,16 @@ impl Plan {
             Self::Shuffle(_) => "shuffle",
         }
     }
+}
+
+/// Streams a large transpose.
+///
+/// # Safety
+///
+/// The matrix's nest is valid at `at`, `level` has vectors, the scratch is free, and a fence follows.
+pub(super) unsafe fn sweep(matrix: &Matrix, level: Level, scratch: Scratch, at: Cursor) {
+    // SAFETY: the caller's promise.
+    unsafe { dispatch(&Sweep::new(matrix, scratch), level, Axis::UNIT.into(), at) }
 }
 
 #[inline]

@@ -41,6 +41,12 @@ impl Vector for uint8x16_t {
     }
 
     #[inline(always)]
+    unsafe fn stream(self, to: *mut u8) {
+        // SAFETY: the CPU has the instructions, and the caller vouches for the memory.
+        unsafe { self.store(to) }
+    }
+
+    #[inline(always)]
     unsafe fn mask(mask: &Mask) -> Self {
         // SAFETY: the CPU has the instructions, and a mask fills a lane.
         unsafe { vld1q_u8(mask.as_ptr()) }
@@ -56,6 +62,12 @@ impl Vector for uint8x16_t {
     unsafe fn or(self, other: Self) -> Self {
         // SAFETY: the CPU has the instructions.
         unsafe { vorrq_u8(self, other) }
+    }
+
+    #[inline(always)]
+    unsafe fn blend(self, other: Self, mask: Self) -> Self {
+        // SAFETY: the CPU has the instructions.
+        unsafe { vbslq_u8(mask, other, self) }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 //! A tile is a matrix. Its rows are contiguous in the source and its columns in the destination.
 //! Either side may span several axes, and then tables say where each row and each column starts.
 
-use super::{Cursor, Family, LANE, Nest, Tiled, Vector, room};
+use super::{Cursor, Family, LANE, Nest, Tiled, Vector, room, square};
 use crate::engine::copy::list::List;
 use crate::engine::copy::nest::{Starts, even_tile};
 use crate::engine::stream::LINE;
@@ -274,14 +274,8 @@ unsafe fn blocks<V: Vector, const N: usize, const B: usize, O: Offsets>(
             }
             (upper, lower) = (Some(lanes.0), Some(lanes.1));
         }
-        // Each perfect shuffle rotates the bits of an element's index by one place.
         for vectors in &mut all {
-            for _ in 0..N.ilog2() {
-                let before = *vectors;
-                for k in 0..N / 2 {
-                    [vectors[2 * k], vectors[2 * k + 1]] = before[k].zip(before[k + N / 2], size);
-                }
-            }
+            *vectors = square(*vectors);
         }
         let mut before = None;
         for (group, vectors) in all.as_flattened().chunks(O::GROUP).enumerate() {

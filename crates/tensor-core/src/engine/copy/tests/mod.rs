@@ -8,6 +8,8 @@ use super::blocks::{Blocking, Pieces, Relay};
 use super::kernel::Kernel;
 use super::*;
 
+mod sweeps;
+
 const GUARD: u8 = 0xA5;
 
 /// Sizes at which a few kilobytes take the paths of a large copy.
@@ -16,7 +18,16 @@ const SHRUNK: Sizes = Sizes {
     run: 128,
     block: 16 << 10,
     strip: 512,
+    band: 128,
+    panel: 100,
+    stretch: 2 << 10,
 };
+
+/// Whether to stream blocks, and whether to sweep.
+type Way = (bool, bool);
+const PLAIN: Way = (false, false);
+const STREAMED: Way = (true, false);
+const SWEPT: Way = (false, true);
 
 /// SplitMix64.
 struct Random(u64);
@@ -111,17 +122,19 @@ impl Case {
         }
     }
 
-    /// Checks every level: whole, cut up, and cut up with streaming.
+    /// Checks every level: whole, cut up, cut up with streaming, and swept if that suits it.
     fn check(&self) {
-        let ways = [(Sizes::TUNED, false), (SHRUNK, false), (SHRUNK, true)];
+        let mut ways = vec![(Sizes::TUNED, PLAIN), (SHRUNK, PLAIN), (SHRUNK, STREAMED)];
+        ways.extend(self.sweep(SHRUNK).map(|_| (SHRUNK, SWEPT)));
         self.check_under(&ways, Threads::One);
     }
 
-    fn check_under(&self, ways: &[(Sizes, bool)], threads: Threads) {
+    fn check_under(&self, ways: &[(Sizes, Way)], threads: Threads) {
         let each = |level| {
-            ways.iter().map(move |&(sizes, stream)| Settings {
+            ways.iter().map(move |&(sizes, (stream, sweep))| Settings {
                 level,
                 stream,
+                sweep,
                 sizes,
             })
         };
@@ -159,6 +172,11 @@ impl Case {
         let mut kernel = Kernel::new(Level::best());
         kernel.plan(&self.nest().0);
         kernel.name()
+    }
+
+    /// The kind of matrix that a sweep takes it for, if any.
+    fn sweep(&self, sizes: Sizes) -> Option<&'static str> {
+        simd::Matrix::new(&self.nest().0, sizes).map(|matrix| matrix.name())
     }
 
     /// Checks the copy, and that a CPU with vectors gives it to the `family`.
@@ -428,6 +446,7 @@ fn blocks_need_no_scratch() {
         let settings = Settings {
             level: Level::best(),
             stream: false,
+            sweep: false,
             sizes: SHRUNK,
         };
         case.check_with(&[settings], |&settings, at| {
@@ -478,7 +497,10 @@ fn pieces_of_huge_copies_fit_the_scratch() {
 fn a_large_copy_runs_on_a_small_stack() {
     let work = || {
         let case = case(4, &[(512, 513, 1), (513, 1, 512)], 4);
-        case.check_under(&[(Sizes::TUNED, false), (Sizes::TUNED, true)], Threads::One);
+        case.check_under(
+            &[PLAIN, STREAMED, SWEPT].map(|way| (Sizes::TUNED, way)),
+            Threads::One,
+        );
     };
     let bytes = if cfg!(debug_assertions) { 256 } else { 96 } << 10;
     let thread = std::thread::Builder::new().stack_size(bytes).spawn(work);
@@ -500,7 +522,7 @@ fn threads_share_a_copy() {
         for case in cases {
             assert!(Threads::Pool.count(case.nest().0.bytes()) > 1);
             case.check_under(
-                &[(Sizes::TUNED, false), (Sizes::TUNED, true)],
+                &[PLAIN, STREAMED, SWEPT].map(|way| (Sizes::TUNED, way)),
                 Threads::Pool,
             );
         }
