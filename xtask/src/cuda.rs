@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
-use crate::ptx;
+use crate::{ptx, tools};
 
 const STANDIN: &str = "xtask/standin";
 const USAGE: &str = "usage: cargo xtask cuda [ptx | test [CARGO TEST ARGUMENTS] | run COMMAND...]";
@@ -34,19 +34,21 @@ fn test(shell: &Shell, args: &[String]) -> Result<()> {
 
 /// Runs `command` with the stand-in as its driver, and with tests forbidden to skip.
 pub(crate) fn on_standin(shell: &Shell, command: xshell::Cmd<'_>) -> Result<()> {
-    let mut path = OsString::from(build_standin(shell)?);
-    if let Some(rest) = shell.var_os("LD_LIBRARY_PATH") {
-        path.extend([":".into(), rest]);
-    }
-    Ok(command
-        .env("LD_LIBRARY_PATH", path)
-        .env("TENSOR_CUDA_REQUIRE", "1")
-        .run()?)
+    Ok(command.envs(standin_env(shell)?).run()?)
+}
+
+/// The variables that [`on_standin`] sets.
+pub(crate) fn standin_env(shell: &Shell) -> Result<[(&'static str, OsString); 2]> {
+    let path = tools::path_with(shell, "LD_LIBRARY_PATH", build_standin(shell)?)?;
+    Ok([
+        ("LD_LIBRARY_PATH", path),
+        ("TENSOR_CUDA_REQUIRE", "1".into()),
+    ])
 }
 
 /// Builds `libcuda.so` unless it is newer than its sources, and returns its folder.
 fn build_standin(shell: &Shell) -> Result<PathBuf> {
-    let folder = shell.create_dir(ptx::target_dir(shell).join("standin"))?;
+    let folder = shell.create_dir(tools::target_dir(shell).join("standin"))?;
     let library = folder.join("libcuda.so");
     let mut files = [shell.read_dir(STANDIN)?, shell.read_dir(ptx::KERNELS)?].concat();
     let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
@@ -62,7 +64,7 @@ fn build_standin(shell: &Shell) -> Result<PathBuf> {
     let lines = files
         .iter()
         .map(|file| format!("#include \"{}\"\n", file.display()));
-    let (compiler, kernels) = (shell.var_os("CXX").unwrap_or("c++".into()), ptx::KERNELS);
+    let (compiler, kernels) = (tools::cxx(shell)?, ptx::KERNELS);
     cmd!(
         shell,
         "{compiler} -std=c++17 -O1 -g1 -ffp-contract=off -fno-strict-aliasing"

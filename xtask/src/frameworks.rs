@@ -2,14 +2,14 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 use std::{env, path};
 
 use anyhow::{Context, Result, bail};
 use xshell::{Shell, cmd};
 
 use crate::cuda::on_standin;
-use crate::ptx::target_dir;
+use crate::tools::{self, target_dir};
+use crate::{ci, steps};
 
 const USAGE: &str = "usage: cargo xtask frameworks [--python PATH] [rust] [lint] [test] [cuda] [bench] [-- PYTEST ARGUMENTS]";
 const CRATE: &str = "crates/tensor-python";
@@ -64,9 +64,7 @@ pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
         build(shell, &python)?;
     }
     for (name, step) in STEPS.into_iter().filter(|(name, _)| is_wanted(name)) {
-        let start = Instant::now();
-        step(shell, &python, pytest).with_context(|| format!("the `{name}` step failed"))?;
-        eprintln!("frameworks: {name} passed in {:.1?}", start.elapsed());
+        steps::timed("frameworks", name, || step(shell, &python, pytest))?;
     }
     Ok(())
 }
@@ -78,35 +76,32 @@ fn locate(shell: &Shell, python: &str) -> Result<PathBuf> {
         relative => path::absolute(relative)?,
     };
     let script = "import sys; print(sys.executable)";
-    Ok(cmd!(shell, "{program} -c {script}").read()?.into())
+    let found = cmd!(shell, "{program} -c {script}").read();
+    let remedy = || format!("`{python}` is no Python: leave `--python` out to have one installed");
+    Ok(found.with_context(remedy)?.into())
 }
 
 /// Makes an environment under the target directory, unless one has today's requirements.
 fn environment(shell: &Shell) -> Result<PathBuf> {
-    let folder = target_dir(shell).join("frameworks/env");
-    let (python, stamp) = (folder.join("bin/python"), folder.join("requirements.txt"));
-    let requirements = shell.read_file(REQUIREMENTS)?;
-    if shell.read_file(&stamp).is_ok_and(|had| had == requirements) && python.exists() {
-        return Ok(python);
-    }
-    shell.remove_path(&folder)?;
-    // conda-forge has PyTorch without CUDA's libraries, which saves 4 GB.
-    if cmd!(shell, "micromamba --version").quiet().read().is_ok() {
-        cmd!(shell, "micromamba create --yes --quiet --prefix {folder}")
-            .args([
-                "--channel",
-                "conda-forge",
-                "python=3.12",
-                "pip",
-                "pytorch-cpu",
-            ])
-            .run()?;
-    } else {
-        cmd!(shell, "python3 -m venv {folder}").run()?;
-    }
-    cmd!(shell, "{python} -m pip install --quiet -r {REQUIREMENTS}").run()?;
-    shell.write_file(stamp, requirements)?;
-    Ok(python)
+    let install = |folder: &Path| {
+        // conda-forge has PyTorch without CUDA's libraries, which saves 4 GB.
+        if tools::has(shell, "micromamba") {
+            tools::conda(shell, folder, &["python=3.12", "pip", "pytorch-cpu"])?;
+        } else {
+            let remedy = "install micromamba, or Python 3 with venv (Debian's `python3-venv`), or pass `--python PATH`";
+            tools::require(shell, "python3", remedy)?;
+            cmd!(shell, "python3 -m venv {folder}")
+                .run()
+                .context(remedy)?;
+        }
+        Ok(cmd!(
+            shell,
+            "{folder}/bin/python -m pip install --quiet -r {REQUIREMENTS}"
+        )
+        .run()?)
+    };
+    let folder = tools::installed(shell, "python", &shell.read_file(REQUIREMENTS)?, install)?;
+    Ok(folder.join("bin/python"))
 }
 
 /// Where the built modules go, so that a caller's environment stays as it was.
@@ -135,6 +130,7 @@ fn build(shell: &Shell, python: &Path) -> Result<()> {
 
 /// What `cargo xtask ci` does for the crates and features that need no Python.
 fn rust(shell: &Shell, _: &Path, _: &[String]) -> Result<()> {
+    ci::require_clippy(shell)?;
     let both = ["--package=tensor-interop", "--package=tensor-python"];
     let alone = ["--package=tensor-interop", "--no-default-features"];
     let deny = ["--", "-D", "warnings"];

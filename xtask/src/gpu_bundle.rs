@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::ptx::target_dir;
+use crate::tools::{require, target_dir};
 
 /// Small enough to send anywhere.
 const LIMIT: u64 = 50_000_000;
@@ -19,6 +19,7 @@ const PYTHON_TESTS: &str = "crates/tensor-python/tests/gpu";
 
 pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
     ensure!(args.is_empty(), "usage: cargo xtask gpu-bundle");
+    require(shell, "strip", "install binutils")?;
     let bundle = target_dir(shell).join("gpu-bundle");
     shell.remove_path(&bundle)?;
     shell.create_dir(&bundle)?;
@@ -100,10 +101,7 @@ fn build(shell: &Shell, selection: &str) -> Result<Vec<Value>> {
 }
 
 fn copy_stripped(shell: &Shell, from: &str, to: &Path) -> Result<()> {
-    let strip = cmd!(shell, "strip -o {to} {from}").quiet();
-    strip
-        .run()
-        .context("the bundle needs `strip`, from binutils")
+    Ok(cmd!(shell, "strip -o {to} {from}").quiet().run()?)
 }
 
 fn size_of_tree(path: &Path) -> Result<u64> {

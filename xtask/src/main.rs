@@ -2,11 +2,17 @@
 
 mod bench;
 mod ci;
+mod cross;
 mod cuda;
 mod frameworks;
+mod fuzz;
 mod gpu_bundle;
 mod layering;
 mod ptx;
+mod sanitize;
+mod steps;
+mod toolchain;
+mod tools;
 mod workspace;
 
 use std::path::Path;
@@ -33,6 +39,11 @@ const COMMANDS: &[Command] = &[
         ci::run,
     ),
     (
+        "cross",
+        "check aarch64, wasm32, bare metal, Windows and the oldest Rust",
+        cross::run,
+    ),
+    (
         "cuda",
         "check the PTX, and test tensor-cuda on a stand-in driver",
         cuda::run,
@@ -43,11 +54,21 @@ const COMMANDS: &[Command] = &[
         frameworks::run,
     ),
     (
+        "fuzz",
+        "run each fuzz target for ten minutes, or the one named",
+        fuzz::run,
+    ),
+    (
         "gpu-bundle",
         "gather what tests and benchmarks tensor-cuda on a GPU",
         gpu_bundle::run,
     ),
     ("ptx", "compile the CUDA kernels to PTX", ptx::run),
+    (
+        "sanitize",
+        "run the tests under AddressSanitizer and ThreadSanitizer",
+        sanitize::run,
+    ),
 ];
 
 fn main() -> Result<()> {

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use libloading::Library;
 use xshell::{Shell, cmd};
 
+use crate::tools::{self, target_dir};
+
 pub(crate) const KERNELS: &str = "crates/tensor-cuda/kernels";
 
 /// The oldest compiler of CUDA 12, because a driver refuses PTX newer than itself.
@@ -35,7 +37,7 @@ pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
 /// Fails unless the committed PTX is what its source compiles to, and assembles for old and new GPUs.
 pub(crate) fn check(shell: &Shell) -> Result<()> {
     let ptxas = install(shell, PTXAS_WHEEL)?.join("cuda_nvcc/bin/ptxas");
-    let cubin = target_dir(shell).join("cuda-tools/check.cubin");
+    let cubin = target_dir(shell).join("tools/check.cubin");
     for (path, ptx) in compile_all(shell)? {
         ensure!(
             shell
@@ -55,12 +57,6 @@ pub(crate) fn check(shell: &Shell) -> Result<()> {
         println!("{} matches its source and assembles", path.display());
     }
     Ok(())
-}
-
-/// Cargo's target directory, as an absolute path.
-pub(crate) fn target_dir(shell: &Shell) -> PathBuf {
-    let target = shell.var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    shell.current_dir().join(target)
 }
 
 /// The `.cu` files, each of which becomes a module.
@@ -91,17 +87,16 @@ fn compile_all(shell: &Shell) -> Result<Vec<(PathBuf, String)>> {
 
 /// Unpacks one of NVIDIA's wheels under the target directory, once, and returns its `nvidia` folder.
 fn install(shell: &Shell, wheel: &str) -> Result<PathBuf> {
-    let folder = target_dir(shell)
-        .join("cuda-tools")
-        .join(wheel.replace("==", "-"));
-    if !folder.join("nvidia").exists() {
+    let folder = tools::installed(shell, &wheel.replace("==", "-"), wheel, |folder| {
+        let remedy = "install Python 3 with pip (Debian's `python3-pip`)";
+        tools::require(shell, "python3 -m pip", remedy)?;
         cmd!(
             shell,
             "python3 -m pip install --quiet --no-deps --target {folder} {wheel}"
         )
         .run()
-        .with_context(|| format!("installing {wheel} needs Linux, and python3 with pip"))?;
-    }
+        .context("NVIDIA's wheels are for Linux, and come from PyPI")
+    })?;
     Ok(folder.join("nvidia"))
 }
 

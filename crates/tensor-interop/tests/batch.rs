@@ -21,8 +21,12 @@ impl Workplace {
     fn run(&self, args: &str) -> Result<String, String> {
         let name = format!("examples/batch{}", std::env::consts::EXE_SUFFIX);
         let test = std::env::current_exe().unwrap();
-        let mut command = Command::new(test.ancestors().nth(2).unwrap().join(name));
-        let output = command
+        let example = test.ancestors().nth(2).unwrap().join(name);
+        // An example that is built for another processor needs an emulator.
+        let runner = std::env::var("TENSOR_EXAMPLE_RUNNER").unwrap_or_default();
+        let mut words = (runner.split_whitespace().map(PathBuf::from)).chain([example]);
+        let output = Command::new(words.next().unwrap())
+            .args(words)
             .args(args.split_whitespace())
             .current_dir(&self.0)
             .output();
