@@ -6,4 +6,5 @@ mod hostile;
 mod layouts;
 mod ownership;
 mod support;
+mod threads;
 mod types;

@@ -5,3 +5,4 @@ mod import;
 #[cfg(unix)]
 mod peer;
 mod support;
+mod threads;
