@@ -7,6 +7,7 @@ pub mod arrow;
 mod bits;
 pub mod deserialize;
 pub mod dlpack;
+pub mod files;
 mod input;
 mod places;
 #[path = "../../crates/tensor-core/src/engine/convert/tests/model.rs"]
@@ -69,5 +70,6 @@ mod tests {
     #[test]
     fn every_seed_is_accepted() {
         assert!(deserialize::seeds().iter().all(|it| deserialize::check(it)));
+        assert!(files::seeds().iter().all(|it| files::check(it)));
     }
 }

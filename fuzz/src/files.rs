@@ -1,0 +1,164 @@
+//! The readers of npy, npz and safetensors files. The first byte chooses the form of the rest.
+
+use std::io::{Cursor, Write};
+
+use tensor_core::{Dynamic, SharedTensor, Tensor};
+use tensor_interop::file::Archive;
+use tensor_interop::{Error, npy, npz, safetensors};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use crate::bits;
+
+type Named = Vec<(String, SharedTensor<Dynamic>)>;
+
+const NPY: u8 = 0;
+const NPZ: u8 = 1;
+const SAFETENSORS: u8 = 2;
+/// An npy file that is put in a sound archive, so that a change to it gets past the checksum.
+const STORED: u8 = 3;
+const DEFLATED: u8 = 4;
+/// A safetensors header without its length, so that it can grow, then a NUL, then the data.
+const UNSIZED: u8 = 5;
+
+/// Reads `bytes`, and says whether they held a tensor. Sharing and streaming must agree on it, and
+/// it must survive being written and read again.
+pub fn check(bytes: &[u8]) -> bool {
+    let Some((form, file)) = bytes.split_first() else {
+        return false;
+    };
+    match form % (UNSIZED + 1) {
+        NPY => check_npy(file),
+        NPZ => check_npz(file),
+        SAFETENSORS => check_safetensors(file),
+        STORED => check_npz(&zipped(file, CompressionMethod::STORE)),
+        DEFLATED => check_npz(&zipped(file, CompressionMethod::DEFLATE)),
+        _ => {
+            let mut parts = file.splitn(2, |&byte| byte == 0);
+            let [header, data] = [(); 2].map(|()| parts.next().unwrap_or_default());
+            check_safetensors(&[&(header.len() as u64).to_le_bytes(), header, data].concat())
+        }
+    }
+}
+
+/// Valid inputs, which the library writes, and the variants that only NumPy does.
+pub fn seeds() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    let mut add = |form: u8, file: &[u8]| seeds.push([&[form], file].concat());
+    let metadata = [("key".into(), "value".into())].into();
+    for tensor in bits::samples() {
+        let (named, mut files) = (
+            [("a", &tensor), ("b", &tensor)],
+            [(); 3].map(|()| Vec::new()),
+        );
+        if npy::write(&mut files[0], &tensor).is_ok() {
+            let fortran = replaced(&files[0], b"False", b"True ");
+            add(NPY, &replaced(&fortran, b"<", b">"));
+            [NPY, STORED, DEFLATED]
+                .into_iter()
+                .for_each(|form| add(form, &files[0]));
+            add(NPZ, &zipped(&fortran, CompressionMethod::DEFLATE));
+            npz::write(&mut files[1], named).unwrap();
+            add(NPZ, &files[1]);
+        }
+        if safetensors::write(&mut files[2], named, Some(&metadata)).is_ok() {
+            let (header, data) = files[2][8..].split_at(bits::read(&files[2], 0, 64) as usize);
+            add(UNSIZED, &[header, &[0], data].concat());
+            add(SAFETENSORS, &files[2]);
+        }
+    }
+    seeds
+}
+
+/// `file` with the first `old`, if any, overwritten.
+fn replaced(file: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut file = file.to_vec();
+    if let Some(at) = file.windows(old.len()).position(|it| it == old) {
+        file[at..][..new.len()].copy_from_slice(new);
+    }
+    file
+}
+
+fn zipped(member: &[u8], method: CompressionMethod) -> Vec<u8> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    let options = SimpleFileOptions::default().compression_method(method);
+    zip.start_file("a.npy", options).unwrap();
+    zip.write_all(member).unwrap();
+    zip.finish().unwrap().into_inner()
+}
+
+/// Formats a refusal, since that can fail too.
+fn accepted<T>(result: Result<T, Error>) -> Option<T> {
+    result.map_err(|error| error.to_string()).ok()
+}
+
+fn check_npy(file: &[u8]) -> bool {
+    let shared = accepted(npy::from_bytes::<Dynamic>(file.to_vec()));
+    let streamed = accepted(npy::read::<Dynamic>(file));
+    assert_eq!(shared.is_some(), streamed.is_some());
+    let Some((shared, streamed)) = shared.zip(streamed) else {
+        return false;
+    };
+    bits::assert_same(shared.view(), streamed.view());
+    let mut file = Vec::new();
+    npy::write(&mut file, &shared).unwrap();
+    let again: Tensor<Dynamic> = npy::read(&file[..]).unwrap();
+    bits::assert_same(again.view(), shared.view());
+    true
+}
+
+fn check_npz(file: &[u8]) -> bool {
+    let Some(tensors) = tensors(npz::from_bytes(file.to_vec())) else {
+        return false;
+    };
+    assert_all_same(npz::read(file), &tensors);
+    let (mut file, named) = (Vec::new(), tensors.iter().map(|(name, it)| (name, it)));
+    match npz::write(&mut file, named) {
+        Ok(()) => assert_all_same(npz::from_bytes(file), &tensors),
+        Err(error) => assert!(tensors.iter().any(|it| it.0.contains('\0')), "{error}"),
+    }
+    !tensors.is_empty()
+}
+
+fn check_safetensors(file: &[u8]) -> bool {
+    let (archive, streamed) = (
+        safetensors::from_bytes(file.to_vec()),
+        safetensors::read(file),
+    );
+    let metadata = archive.as_ref().ok().map(|it| it.metadata().clone());
+    let Some(tensors) = tensors(archive) else {
+        return false;
+    };
+    assert_all_same(streamed, &tensors);
+    let (mut file, named) = (Vec::new(), tensors.iter().map(|(name, it)| (name, it)));
+    safetensors::write(&mut file, named, metadata.as_ref()).unwrap();
+    let again = safetensors::from_bytes(file).unwrap();
+    assert_eq!(Some(again.metadata()), metadata.as_ref());
+    assert_all_same(Ok(again), &tensors);
+    !tensors.is_empty()
+}
+
+/// The tensors that can be had, each of which must be as its entry says.
+fn tensors(archive: Result<Archive, Error>) -> Option<Named> {
+    let mut archive = accepted(archive)?;
+    archive.set_inflate_limit(1 << 20);
+    let mut tensors = Vec::new();
+    for entry in archive.entries() {
+        if let Some(tensor) = accepted(archive.get::<Dynamic>(entry.name())) {
+            assert_eq!(
+                (Some(tensor.dtype()), tensor.shape()),
+                (entry.dtype(), entry.shape())
+            );
+            tensors.push((entry.name().to_owned(), tensor));
+        }
+    }
+    Some(tensors)
+}
+
+#[track_caller]
+fn assert_all_same(archive: Result<Archive, Error>, tensors: &Named) {
+    let archive = archive.unwrap();
+    for (name, tensor) in tensors {
+        bits::assert_same(archive.get(name).unwrap().view(), tensor.view());
+    }
+}
