@@ -1,9 +1,5 @@
 // Modules and launches. A block runs one thread at a time, on a fibre each if it has barriers.
 
-// The checked `longjmp` refuses to change stacks.
-#undef _FORTIFY_SOURCE
-
-#include <setjmp.h>
 #include <ucontext.h>
 
 #include <string>
@@ -43,21 +39,27 @@ struct Launch {
 const Launch* running;
 alignas(16) unsigned char shared_memory[STAGE_BYTES];
 
-// `swapcontext` makes a system call, so it only starts a fibre, and `_longjmp` does the switching.
+// `swapcontext` makes a system call, so it only starts a fibre. The compiler's own jumps do the
+// switching, since a sanitizer intercepts the C library's, at great cost.
+using Place = void* [5];
+
+// The jump may not be in the function that marked its place.
+[[noreturn, gnu::noinline]] void jump(Place place) { __builtin_longjmp(place, 1); }
+
 struct Fibre {
-    jmp_buf resume;
+    Place resume;
     bool started, at_barrier;
     alignas(16) char stack[64 << 10];
 };
 
 Fibre fibres[THREADS];
-jmp_buf scheduler;
+Place scheduler;
 bool on_fibre;
 
 void pause_fibre(bool at_barrier) {
     Fibre& fibre = fibres[threadIdx.x];
     fibre.at_barrier = at_barrier;
-    if (!_setjmp(fibre.resume)) _longjmp(scheduler, 1);
+    if (!__builtin_setjmp(fibre.resume)) jump(scheduler);
 }
 
 void fibre_main() {
@@ -70,9 +72,9 @@ void fibre_main() {
 // Runs a thread to its next barrier or its end, and returns whether that was a barrier.
 bool advance(u32 thread) {
     threadIdx.x = thread;
-    if (_setjmp(scheduler)) return fibres[threadIdx.x].at_barrier;
+    if (__builtin_setjmp(scheduler)) return fibres[threadIdx.x].at_barrier;
     Fibre& fibre = fibres[thread];
-    if (fibre.started) _longjmp(fibre.resume, 1);
+    if (fibre.started) jump(fibre.resume);
     fibre.started = true;
     static ucontext_t start;
     getcontext(&start);
