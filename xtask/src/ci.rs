@@ -1,7 +1,7 @@
 //! `cargo xtask ci`: every check that needs neither Python nor a GPU.
 
 use anyhow::Result;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::layering;
 use crate::steps::{self, Step};
@@ -53,7 +53,14 @@ fn clippy(shell: &Shell, packages: &[Package]) -> Result<()> {
 /// Runs the tests and the doctests, and builds the examples.
 fn test(shell: &Shell, packages: &[Package]) -> Result<()> {
     let all = everything(packages);
-    Ok(cmd!(shell, "cargo test {all...} --no-fail-fast").run()?)
+    let test = cmd!(shell, "cargo test {all...} --no-fail-fast");
+    Ok(with_error_codes(shell, test).run()?)
+}
+
+/// Makes the `compile_fail` doctests of `test` fail for the reason that they state.
+pub(crate) fn with_error_codes<'a>(shell: &Shell, test: Cmd<'a>) -> Cmd<'a> {
+    let rustdoc = shell.current_dir().join("xtask/rustdoc.sh");
+    test.envs(cfg!(unix).then_some(("RUSTDOC", rustdoc)))
 }
 
 fn doc(shell: &Shell, packages: &[Package]) -> Result<()> {

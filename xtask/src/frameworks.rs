@@ -144,7 +144,8 @@ fn rust(shell: &Shell, _: &Path, _: &[String]) -> Result<()> {
     cmd!(shell, "cargo doc {both...} --all-features --no-deps")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
-    Ok(cmd!(shell, "cargo test {alone...} --all-features --doc python").run()?)
+    let test = cmd!(shell, "cargo test {alone...} --all-features --doc python");
+    Ok(ci::with_error_codes(shell, test).run()?)
 }
 
 fn lint(shell: &Shell, python: &Path, _: &[String]) -> Result<()> {
