@@ -182,7 +182,7 @@ fn gather(input: &mut Input<'_>, dtype: DType) -> bool {
         return judge_new(src.view().gather(axis, &picks), Some(shape).zip(values));
     }
     let mut dst = Operand::shaped(input, dtype, &shape).guarded();
-    let outcome = dst.view_mut().gather_from(src.view(), axis, &picks);
+    let outcome = dst.view_mut().gather_from(axis, &picks, src.view());
     let expected = Some(dst.places.clone()).zip(values);
     judge(dst, outcome, expected, false)
 }
@@ -195,7 +195,7 @@ fn scatter(input: &mut Input<'_>, dtype: DType) -> bool {
         shape.clear();
     }
     let src = Operand::spread(input, dtype, &shape, 8).guarded();
-    let outcome = dst.view_mut().scatter_from(src.view(), axis, &picks);
+    let outcome = dst.view_mut().scatter_from(axis, &picks, src.view());
     judge(dst, outcome, places.zip(src.broadcast(&shape)), false)
 }
 
