@@ -2,11 +2,13 @@
 
 use std::io::{Cursor, Write};
 
+use flate2::write::DeflateEncoder;
+use flate2::{Compression, Crc};
 use tensor_core::{Dynamic, SharedTensor, Tensor};
 use tensor_interop::file::Archive;
 use tensor_interop::{Error, npy, npz, safetensors};
+use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
 
 use crate::bits;
 
@@ -31,8 +33,8 @@ pub fn check(bytes: &[u8]) -> bool {
         NPY => check_npy(file),
         NPZ => check_npz(file),
         SAFETENSORS => check_safetensors(file),
-        STORED => check_npz(&zipped(file, CompressionMethod::STORE)),
-        DEFLATED => check_npz(&zipped(file, CompressionMethod::DEFLATE)),
+        STORED => check_npz(&stored(file)),
+        DEFLATED => check_npz(&deflated(file)),
         _ => {
             let mut parts = file.splitn(2, |&byte| byte == 0);
             let [header, data] = [(); 2].map(|()| parts.next().unwrap_or_default());
@@ -57,7 +59,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
             [NPY, STORED, DEFLATED]
                 .into_iter()
                 .for_each(|form| add(form, &files[0]));
-            add(NPZ, &zipped(&fortran, CompressionMethod::DEFLATE));
+            add(NPZ, &deflated(&fortran));
             npz::write(&mut files[1], named).unwrap();
             add(NPZ, &files[1]);
         }
@@ -79,12 +81,32 @@ fn replaced(file: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
     file
 }
 
-fn zipped(member: &[u8], method: CompressionMethod) -> Vec<u8> {
+/// An archive of one member, which is stored as it is.
+fn stored(member: &[u8]) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-    let options = SimpleFileOptions::default().compression_method(method);
-    zip.start_file("a.npy", options).unwrap();
+    zip.start_file("a.npy", SimpleFileOptions::default())
+        .unwrap();
     zip.write_all(member).unwrap();
     zip.finish().unwrap().into_inner()
+}
+
+/// The zip crate is built without deflate, so this stores a deflate stream and relabels it.
+fn deflated(member: &[u8]) -> Vec<u8> {
+    let (mut encoder, mut crc) = (
+        DeflateEncoder::new(Vec::new(), Compression::fast()),
+        Crc::new(),
+    );
+    encoder.write_all(member).unwrap();
+    crc.update(member);
+    let mut file = stored(&encoder.finish().unwrap());
+    let directory = bits::read(&file, (file.len() - 6) * 8, 32) as usize;
+    // From the method on, the member's header and the directory's record have the same fields.
+    for method in [8, directory + 10] {
+        file[method] = 8;
+        file[method + 6..][..4].copy_from_slice(&crc.sum().to_le_bytes());
+        file[method + 14..][..4].copy_from_slice(&crc.amount().to_le_bytes());
+    }
+    file
 }
 
 /// Formats a refusal, since that can fail too.

@@ -43,6 +43,16 @@ pub fn write_seeds(seeds: Vec<Vec<u8>>) {
     }
 }
 
+/// Seeds for a target that takes its bytes as choices. Short inputs would make only the first few.
+pub fn random_seeds() -> Vec<Vec<u8>> {
+    let seed = |number| {
+        let mut bytes = vec![0; 256];
+        fastrand::Rng::with_seed(number).fill(&mut bytes);
+        bytes
+    };
+    (0..200).map(seed).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -57,12 +67,7 @@ mod tests {
             ("views", views::check),
         ];
         for (name, check) in targets {
-            let case = |seed| {
-                let mut bytes = [0; 256];
-                fastrand::Rng::with_seed(seed).fill(&mut bytes);
-                check(&bytes)
-            };
-            let accepted = (0..200).filter(|&seed| case(seed)).count();
+            let accepted = random_seeds().iter().filter(|it| check(it)).count();
             assert!((20..200).contains(&accepted), "{name}: {accepted} of 200");
         }
     }

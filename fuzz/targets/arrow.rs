@@ -2,6 +2,6 @@
 
 #![no_main]
 
-use tensor_fuzz::{arrow, tally};
+use tensor_fuzz::{arrow, random_seeds, tally, write_seeds};
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tally(arrow::check(bytes)));
+libfuzzer_sys::fuzz_target!(init: write_seeds(random_seeds()), |bytes: &[u8]| tally(arrow::check(bytes)));

@@ -2,6 +2,6 @@
 
 #![no_main]
 
-use tensor_fuzz::{dlpack, tally};
+use tensor_fuzz::{dlpack, random_seeds, tally, write_seeds};
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tally(dlpack::check(bytes)));
+libfuzzer_sys::fuzz_target!(init: write_seeds(random_seeds()), |bytes: &[u8]| tally(dlpack::check(bytes)));

@@ -2,6 +2,6 @@
 
 #![no_main]
 
-use tensor_fuzz::{tally, views};
+use tensor_fuzz::{random_seeds, tally, views, write_seeds};
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tally(views::check(bytes)));
+libfuzzer_sys::fuzz_target!(init: write_seeds(random_seeds()), |bytes: &[u8]| tally(views::check(bytes)));

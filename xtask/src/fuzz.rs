@@ -66,7 +66,9 @@ fn fuzz(shell: &Shell, program: &Path, target: &str, seconds: u32) -> Result<()>
         .arg(format!("-max_total_time={seconds}"))
         .arg(format!("-artifact_prefix={}/", findings.display()))
         // The timeout is for one input, and allows for a busy machine.
-        .args(["-timeout=120", "-len_control=10", "-print_final_stats=1"])
+        .args(["-timeout=120", "-print_final_stats=1"])
+        // Otherwise the largest cases take nearly all the time.
+        .arg("-entropic_scale_per_exec_time=1")
         .env("TENSOR_FUZZ_CORPUS", &corpus)
         .run()
         .with_context(|| {
