@@ -9,6 +9,7 @@ mod device;
 #[path = "../../tensor-interop/src/python/extract.rs"]
 mod extract;
 mod index;
+mod numpy;
 mod tensor;
 mod threads;
 

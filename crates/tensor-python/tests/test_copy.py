@@ -30,6 +30,29 @@ def test_it_writes_in_place_to_reversed_and_unaligned_memory():
     assert_same(dst, sample("float64").T)
 
 
+@pytest.mark.parametrize("code", "?bhilqBHILQefdFD")
+def test_numpy_arrays_of_every_dtype_are_borrowed_and_given_back(code):
+    base = np.arange(-30, 30).reshape(3, 4, 5).astype(code)
+    for src in base[::-1, 1::2].T, base[0, 0], base[0, 0, 0, ...], base[(None,) * 6], base[:0]:
+        same, wide = np.ones(src.shape, code), np.ones(src.shape, complex)
+        references = sys.getrefcount(src), sys.getrefcount(same)
+        tb.copy(same, src)
+        tb.copy(wide, src)
+        assert references == (sys.getrefcount(src), sys.getrefcount(same))
+        assert_same(same, src)
+        assert_same(wide, src.astype(complex))
+
+
+def test_a_subclass_of_numpys_array_exports_itself():
+    class Doubled(np.ndarray):
+        def __dlpack__(self, **keywords):
+            return (np.asarray(self) * 2).__dlpack__(**keywords)
+
+    dst = np.zeros(3)
+    tb.copy(dst, np.ones(3).view(Doubled))
+    assert dst.tolist() == [2, 2, 2]
+
+
 @pytest.mark.parametrize(
     ("scale", "bias"),
     [
@@ -116,6 +139,10 @@ def test_other_threads_run_meanwhile():
         ({"dst": [0, 0, 0]}, TypeError, "__dlpack__"),
         ({"src": np.ones(2)}, ValueError, r"can't broadcast shape \[2\] to \[3\]"),
         ({"src": np.ones(3, complex)}, TypeError, "complex"),
+        ({"src": np.ones(3, np.dtype(float).newbyteorder())}, BufferError, "byte order"),
+        ({"src": np.ones(3, "f4,u1")["f0"]}, BufferError, "strides"),
+        ({"src": np.ones(3, "m8[s]")}, BufferError, "DLPack"),
+        ({"dst": np.ndarray(3, float, bytearray(8), strides=0)}, ValueError, "twice"),
         ({"scale": [1, 2]}, ValueError, "can't broadcast"),
         ({"scale": "2"}, TypeError, "scale"),
         ({"bias": 10**400}, ValueError, "bias"),
