@@ -7,6 +7,7 @@
 use super::{Cursor, Family, LANE, Mask, Nest, Tiled, Vector, ZERO, room, select};
 use crate::engine::copy::list::List;
 use crate::engine::copy::nest::{Axis, PerAxis, Starts, even_tile};
+use crate::engine::stream::prefetch_near;
 
 const MAX_TERMS: usize = 256;
 const MAX_OUTPUTS: usize = 32;
@@ -16,6 +17,9 @@ const PLANNING: usize = 16;
 
 /// Each output lane is a pass over a batch of tiles, whose bytes should stay in the first cache.
 const BATCH: usize = 2048;
+
+/// How far ahead a mirror prefetches its destination.
+const AHEAD: isize = 2048;
 
 pub(in crate::engine::copy) struct Shuffle {
     outputs: List<Output, { room(MAX_OUTPUTS) }>,
@@ -137,6 +141,8 @@ impl Shuffle {
     unsafe fn triples<V: Vector>(&self, Tiled { axis, tile }: Tiled, at: Cursor) {
         let at = at.offset(0, self.terms[0].src);
         let apart = (axis.extent - tile).min((V::LANES - 1) * tile);
+        // The CPU's own prefetcher loses a source that goes backwards a row at a time.
+        let row = axis.src.wrapping_mul(-(axis.extent as isize));
         // SAFETY: `low` and `high` are the lowest bytes of tiles, which have three lanes.
         unsafe {
             let mut masks = [[V::mask(&[0; LANE]); 3]; 3];
@@ -146,6 +152,12 @@ impl Shuffle {
             for start in Starts::new(axis.extent, apart + tile) {
                 let low = at.along(axis, start);
                 let high = low.along(axis, apart);
+                if row > 0 {
+                    for later in [low.offset(AHEAD, row), high.offset(AHEAD, row)] {
+                        prefetch_near(later.src);
+                        prefetch_near(later.dst);
+                    }
+                }
                 let mut inputs = masks[0];
                 for (k, input) in inputs.iter_mut().enumerate() {
                     *input = V::load_lanes(low.src.add(k * LANE), high.src.add(k * LANE));
