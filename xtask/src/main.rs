@@ -1,5 +1,6 @@
 //! The project's development commands: `cargo xtask <command>`.
 
+mod api;
 mod bench;
 mod ci;
 mod cross;
@@ -28,6 +29,11 @@ type Command = (
 );
 
 const COMMANDS: &[Command] = &[
+    (
+        "api",
+        "compare the public API with its snapshot, or `update` that",
+        api::run,
+    ),
     (
         "bench",
         "print a table of timings, or the rows that match a filter",
