@@ -34,8 +34,3 @@ pub const TABLES: &[(&str, Measure)] = &[
     ("closures", container::closures),
     ("views", container::views),
 ];
-
-/// The README's example, which belongs to no one published crate.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
