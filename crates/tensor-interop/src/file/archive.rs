@@ -6,7 +6,7 @@ use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
-use std::io::{self, Read};
+use std::io::Read;
 
 use tensor_core::{DType, Dynamic, SharedTensor, Typed};
 
@@ -62,12 +62,12 @@ impl Format {
     pub(crate) fn open(
         &self,
         origin: impl ToString,
-        input: io::Result<Input>,
+        input: Result<Input, Cause>,
     ) -> Result<Archive, Error> {
         let contents = match input {
             Ok(Input::Whole(region)) => (self.whole)(region),
             Ok(Input::Stream(mut file)) => (self.stream)(&mut file),
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         };
         Archive::new(origin, contents)
     }

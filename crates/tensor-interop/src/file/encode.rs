@@ -14,7 +14,7 @@ const BLOCK_BYTES: usize = 4 << 20;
 
 /// The memory of a tensor that can be written to a file: [`Host`], or [`Foreign`] memory that the
 /// host can reach. Sealed.
-pub trait HostAccessible: sealed::Sealed {}
+pub trait HostAccessible: Memory + sealed::Sealed {}
 
 impl HostAccessible for Host {}
 impl HostAccessible for Foreign {}
@@ -22,7 +22,7 @@ impl HostAccessible for Foreign {}
 mod sealed {
     use super::*;
 
-    pub trait Sealed: Memory {
+    pub(crate) trait Sealed: Memory {
         /// The elements, if they are contiguous and can be borrowed.
         fn bytes<'a>(view: &'a View<'_, Dynamic, Dyn, Self>) -> Option<&'a [u8]>;
 

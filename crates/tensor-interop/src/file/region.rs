@@ -11,6 +11,8 @@ use std::sync::{Mutex, PoisonError};
 use memmap2::MmapOptions;
 use tensor_core::{AllocError, Buffer, DType, Dynamic, Error, Host, Layout, SharedTensor, Tensor};
 
+use super::Cause;
+
 /// What a path leads to.
 pub(crate) enum Input {
     Whole(Region),
@@ -19,7 +21,7 @@ pub(crate) enum Input {
 }
 
 impl Input {
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self, Cause> {
         Self::open_with(path, |_| None)
     }
 
@@ -28,12 +30,12 @@ impl Input {
     /// # Safety
     ///
     /// Nobody writes to the file or truncates it while a region or a tensor of it is alive.
-    pub(crate) unsafe fn map(path: &Path) -> io::Result<Self> {
+    pub(crate) unsafe fn map(path: &Path) -> Result<Self, Cause> {
         // SAFETY: the caller's promise.
         Self::open_with(path, |file| unsafe { map(file) }.ok())
     }
 
-    fn open_with(path: &Path, map: impl FnOnce(&File) -> Option<Region>) -> io::Result<Self> {
+    fn open_with(path: &Path, map: impl FnOnce(&File) -> Option<Region>) -> Result<Self, Cause> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() || metadata.len() == 0 {
@@ -52,7 +54,7 @@ impl Input {
 /// # Safety
 ///
 /// As for [`Input::map`].
-unsafe fn map(file: &File) -> Result<Region, super::Cause> {
+unsafe fn map(file: &File) -> Result<Region, Cause> {
     // SAFETY: the caller keeps the bytes unchanged. A mapping stays in place when its handle moves,
     // and lasts until that is dropped. Writes to a private one reach nobody else.
     unsafe {
@@ -95,13 +97,13 @@ pub(crate) struct Region {
 impl Region {
     pub(crate) fn from_owner(
         owner: impl AsRef<[u8]> + Send + Sync + 'static,
-    ) -> Result<Self, super::Cause> {
+    ) -> Result<Self, Cause> {
         // SAFETY: the bytes are a slice's, and stay borrowed.
         Ok(unsafe { Self::in_memory(lend(owner)?, false, false) })
     }
 
     /// Takes over the bytes of a new tensor of `u8`, and lets them be written.
-    pub(crate) fn from_tensor(bytes: Tensor<u8>) -> Result<Self, super::Cause> {
+    pub(crate) fn from_tensor(bytes: Tensor<u8>) -> Result<Self, Cause> {
         let len = bytes.as_slice().expect("a new tensor is contiguous").len();
         let base = NonNull::new(bytes.as_ptr().cast_mut()).expect("a tensor's address is not null");
         // SAFETY: an owned tensor's elements are initialised, writable, exclusive and on the heap.

@@ -20,7 +20,7 @@
 pub(crate) mod header;
 
 use alloc::sync::Arc;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 
 use tensor_core::{AsView, Dyn, Dynamic, SharedTensor, Tensor, Typed, View};
@@ -67,9 +67,7 @@ pub fn read<T: ?Sized + Typed>(mut reader: impl Read) -> Result<Tensor<T>, Error
 pub fn from_bytes<T: ?Sized + Typed>(
     bytes: impl AsRef<[u8]> + Send + Sync + 'static,
 ) -> Result<SharedTensor<T>, Error> {
-    let region = Region::from_owner(bytes);
-    (region.and_then(|region| share(Ok(Input::Whole(region)))))
-        .map_err(|cause| read_error(UNNAMED, cause))
+    share(Region::from_owner(bytes).map(Input::Whole)).map_err(|cause| read_error(UNNAMED, cause))
 }
 
 /// Maps the file at `path`, so that only the pages that are touched are read. What can't be mapped,
@@ -100,7 +98,7 @@ fn copy<T: ?Sized + Typed>(reader: &mut dyn Read, len: Option<u64>) -> Result<Te
     Ok(tensor.downcast().map_err(tensor_core::Error::from)?)
 }
 
-fn share<T: ?Sized + Typed>(input: io::Result<Input>) -> Result<SharedTensor<T>, Cause> {
+fn share<T: ?Sized + Typed>(input: Result<Input, Cause>) -> Result<SharedTensor<T>, Cause> {
     let mut region = match input? {
         Input::Whole(region) => region,
         Input::Stream(mut file) => return copy(&mut file, None).map(Tensor::into_shared),

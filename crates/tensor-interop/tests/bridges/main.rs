@@ -1,4 +1,4 @@
-//! The ndarray, npy and Arrow bridges, from outside the crate.
+//! The ndarray and Arrow bridges, from outside the crate.
 
 #[cfg(feature = "arrow")]
 mod arrow;
@@ -6,7 +6,5 @@ mod arrow;
 mod arrow_columns;
 #[cfg(feature = "ndarray")]
 mod ndarray;
-#[cfg(feature = "npy")]
-mod npy;
-#[cfg(any(feature = "arrow", feature = "ndarray", feature = "npy"))]
+#[cfg(any(feature = "arrow", feature = "ndarray"))]
 mod support;

@@ -1,13 +1,9 @@
 //! Writing `.npy` files. The Python tests load such files with NumPy itself.
 
-use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use tensor_core::{AsView, DType, Slice, Typed, View};
+use tensor_interop::npy;
 
-use tensor_core::{AsView, DType, Slice, Tensor, Typed, View};
-use tensor_interop::{Error, npy};
-
-use crate::support::{assert_refused, counting, heap_bytes};
+use crate::support::{assert_refused, counting};
 
 /// The header's dictionary and the data, once the framing is checked.
 fn written<T: ?Sized + Typed>(tensor: impl AsView<T>) -> (String, Vec<u8>) {
@@ -18,13 +14,6 @@ fn written<T: ?Sized + Typed>(tensor: impl AsView<T>) -> (String, Vec<u8>) {
     assert_eq!((start % 64, file[start - 1]), (0, b'\n'));
     let text = str::from_utf8(&file[10..start]).unwrap();
     (text.trim_end().into(), file[start..].into())
-}
-
-fn empty_directory(name: &str) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    let _ = fs::remove_dir_all(&directory);
-    fs::create_dir_all(&directory).unwrap();
-    directory
 }
 
 #[test]
@@ -95,74 +84,4 @@ fn views_larger_than_a_block_are_split_between_rows_and_within_them() {
         let view = View::from_slice_with_layout(&bytes, layout).unwrap();
         assert!(written(&view).1 == view.to_vec().unwrap());
     }
-}
-
-#[test]
-fn a_huge_view_needs_little_memory() {
-    struct Sizes(Vec<usize>);
-    impl Write for Sizes {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.push(bytes.len());
-            Ok(bytes.len())
-        }
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let (row, mut sizes) = (counting(&[1 << 16]), Sizes(Vec::new()));
-    let view = row.view().broadcast_to([1 << 9, 1 << 16]).unwrap();
-    let heap = heap_bytes(|| npy::write(&mut sizes, view).unwrap());
-    // A block that is mapped bypasses the heap, but its size shows in the writes.
-    assert!(heap.max(*sizes.0.iter().max().unwrap()) < 16_000_000);
-    assert_eq!(sizes.0.iter().sum::<usize>(), 128 + (128 << 20));
-}
-
-#[test]
-fn a_writers_failure_keeps_its_cause() {
-    let error = npy::write(&mut [0u8; 130][..], counting(&[4, 4]).t()).unwrap_err();
-    let Error::Write { cause, .. } = error else {
-        panic!("{error}");
-    };
-    let cause = cause.downcast::<io::Error>().unwrap();
-    assert_eq!(cause.kind(), ErrorKind::WriteZero);
-}
-
-#[test]
-fn saving_replaces_the_file_or_leaves_it_and_names_it() {
-    let directory = empty_directory("npy-save");
-    let (path, tensor) = (directory.join("x.npy"), counting(&[2, 3]));
-    fs::write(&path, [7; 1000]).unwrap();
-    let refused = npy::save(&path, Tensor::zeros_of([2], DType::BF16).unwrap());
-    assert_refused(refused, "x.npy: npy has no type for bfloat16");
-    assert_eq!(fs::read(&path).unwrap(), [7; 1000]);
-
-    npy::save(&path, &tensor).unwrap();
-    let mut expected = Vec::new();
-    npy::write(&mut expected, &tensor).unwrap();
-    assert_eq!(fs::read(&path).unwrap(), expected);
-
-    for bad in [directory.join("missing/x.npy"), directory.clone()] {
-        let cause = fs::File::create(&bad).unwrap_err();
-        let message = format!("{}: {cause}", bad.display());
-        assert_refused(npy::save(&bad, &tensor), &message);
-    }
-    assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
-}
-
-#[cfg(unix)]
-#[test]
-fn saving_keeps_a_link_and_the_permissions() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-    let directory = empty_directory("npy-link");
-    let (file, link) = (directory.join("file"), directory.join("link"));
-    fs::write(&file, "old").unwrap();
-    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
-    symlink("file", &link).unwrap();
-    npy::save(&link, counting(&[2])).unwrap();
-    let metadata = fs::metadata(&file).unwrap();
-    assert!(link.is_symlink());
-    assert_eq!(
-        (metadata.len(), metadata.permissions().mode() & 0o777),
-        (136, 0o600)
-    );
 }

@@ -1,0 +1,14 @@
+//! The npy, npz and safetensors formats, and the `weights` example, from outside the crate.
+//!
+//! `fixtures/make.py` wrote the fixtures. The Python tests give our files to NumPy and safetensors.
+
+mod files;
+mod mapping;
+mod npy_reading;
+mod npy_writing;
+mod npz;
+mod safetensors;
+mod saving;
+#[path = "../bridges/support.rs"]
+mod support;
+mod weights;

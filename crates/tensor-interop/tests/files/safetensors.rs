@@ -1,0 +1,231 @@
+//! Reading and writing safetensors files.
+
+use std::collections::BTreeMap;
+
+use tensor_core::{DType, Dynamic, F4E2M1, Packed, Tensor, View};
+use tensor_interop::{Error, safetensors};
+
+use crate::files::*;
+use crate::support::{assert_refused, counting, heap_bytes};
+
+fn record(name: &str, dtype: &str, shape: &str, start: u64, end: u64) -> String {
+    format!(r#""{name}":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[{start},{end}]}}"#)
+}
+
+fn file_of(records: &[String], data: &[u8]) -> Vec<u8> {
+    safetensors_file(&format!("{{{}}}", records.join(",")), data)
+}
+
+#[test]
+fn the_packages_file_opens_and_a_dtype_that_we_lack_spoils_no_other() {
+    for archive in open_safetensors(&fixture("model.safetensors")).map(Result::unwrap) {
+        assert_eq!(
+            names(&archive).join(" "),
+            "scalar empty größe scales fp4 mask"
+        );
+        assert_eq!(
+            Vec::from_iter(archive.metadata()),
+            [(&"format".into(), &"pt".into())]
+        );
+        assert_eq!(archive.entry("größe").unwrap().dtype(), Some(DType::BF16));
+        assert_eq!(values(&archive.get("größe").unwrap()), ZERO_TO_FIVE);
+        assert_eq!(archive.get::<i64>("scalar").unwrap().item(), Ok(&7));
+        assert_eq!(archive.get::<f32>("empty").unwrap().shape(), [0, 3]);
+        assert_eq!(
+            archive.get::<bool>("mask").unwrap().to_vec().unwrap(),
+            [true, false]
+        );
+        let fp4 = archive.get::<Packed<F4E2M1>>("fp4").unwrap().into_dynamic();
+        assert_eq!(
+            (fp4.shape(), values(&fp4)),
+            (&[1, 4][..], vec![0.5, 1.0, 6.0, -6.0])
+        );
+
+        let scales = archive.entry("scales").unwrap();
+        assert_eq!((scales.dtype(), scales.shape()), (None, &[2][..]));
+        assert_refused(archive.get::<Dynamic>("scales"), "F8_E8M0 is not supported");
+        assert_refused(archive.into_tensors(), "tensor \"scales\" of ");
+    }
+}
+
+#[test]
+fn misaligned_tensors_and_bools_above_one_are_copied() {
+    let data = [&[0, 7, 1][..], &1.5f64.to_le_bytes()].concat();
+    for padding in 0..8 {
+        let records = [
+            record("x", "F64", "[]", 3, 11),
+            record("mask", "BOOL", "[3]", 0, 3),
+        ];
+        let header = format!(
+            "{:padding$}{{{},\"__metadata__\":null}}",
+            "",
+            records.join(",")
+        );
+        for archive in open_safetensors(&safetensors_file(&header, &data)).map(Result::unwrap) {
+            assert_eq!(archive.get::<f64>("x").unwrap().item(), Ok(&1.5));
+            assert_eq!(
+                archive.get::<bool>("mask").unwrap().as_bytes().unwrap(),
+                [0, 1, 1]
+            );
+        }
+    }
+}
+
+#[test]
+fn every_dtype_of_the_format_reads_back_aligned_with_its_metadata() {
+    let is_held = |dtype: &&DType| {
+        **dtype == DType::F4E2M1 || !dtype.is_packed() && **dtype != DType::Complex128
+    };
+    let make = |&dtype: &DType| {
+        let shape = [if dtype.is_packed() { 2 } else { 3 }, 5];
+        (
+            format!("\"{dtype}\"\n重"),
+            counting(&shape).cast_to(dtype).unwrap().transpose(),
+        )
+    };
+    let tensors = BTreeMap::from_iter(DType::ALL.iter().filter(is_held).map(make));
+    let metadata = BTreeMap::from([("clé".into(), "\"value\"".into())]);
+    let mut file = Vec::new();
+    safetensors::write(&mut file, &tensors, Some(&metadata)).unwrap();
+    for archive in open_safetensors(&file).map(Result::unwrap) {
+        assert_eq!(
+            (archive.metadata(), archive.entries().len()),
+            (&metadata, 17)
+        );
+        for (name, tensor) in archive.into_tensors().unwrap() {
+            assert!(tensor == tensors[&name], "{name}");
+        }
+    }
+    let range = file.as_ptr_range();
+    for (name, tensor) in safetensors::from_bytes(file)
+        .unwrap()
+        .into_tensors()
+        .unwrap()
+    {
+        assert!(
+            range.contains(&tensor.data_ptr().cast_const()),
+            "{name} was copied"
+        );
+    }
+}
+
+#[test]
+fn packed_rows_that_end_inside_a_byte_are_joined_across_blocks() {
+    // Each row is a block, of an odd number of elements.
+    let (len, pattern) = (4_194_305, Vec::from_iter(0..=250u8));
+    let bytes = pattern.repeat(len / 2 / pattern.len() + 1);
+    let all = View::from_bytes(&bytes, DType::F4E2M1, [bytes.len() * 2]).unwrap();
+    let rows = all
+        .slice_axis(0, ..len)
+        .unwrap()
+        .broadcast_to([2, len])
+        .unwrap();
+    let mut file = Vec::new();
+    safetensors::write(&mut file, [("x", &rows)], None).unwrap();
+    let back = safetensors::from_bytes(file)
+        .unwrap()
+        .get::<Dynamic>("x")
+        .unwrap();
+    assert!(back.as_bytes() == rows.to_contiguous().unwrap().as_bytes());
+}
+
+#[test]
+fn what_the_format_cannot_hold_is_refused_before_a_byte_is_written() {
+    let cases = [
+        ("a", DType::U8, "two tensors are named \"a\""),
+        ("__metadata__", DType::U8, "keeps that name for metadata"),
+        (
+            "z",
+            DType::Complex128,
+            "tensor \"z\": safetensors has no type for complex128",
+        ),
+        ("q", DType::I4, "no type for int4"),
+        ("q", DType::F4E2M1, "12 bits of F4 must fill whole bytes"),
+    ];
+    for (name, dtype, cause) in cases {
+        let zeros = |(name, dtype)| (name, Tensor::zeros_of([3], dtype).unwrap());
+        let (tensors, mut file) = ([("a", DType::U8), (name, dtype)].map(zeros), Vec::new());
+        assert_refused(safetensors::write(&mut file, tensors, None), cause);
+        assert!(file.is_empty());
+    }
+}
+
+#[test]
+fn a_tensor_must_be_as_it_was_declared() {
+    for (dtype, shape) in [(DType::U32, [2, 3]), (DType::I32, [3, 2])] {
+        let make = |_| Ok::<_, Error>(counting(&[2, 3]));
+        let written = safetensors::write_with(Vec::new(), [("x", dtype, shape)], None, make);
+        assert_refused(
+            written,
+            &format!("declared as {dtype} {shape:?}, but is int32 [2, 3]"),
+        );
+    }
+}
+
+#[test]
+fn a_bad_header_is_refused_with_its_cause_and_little_memory() {
+    let four = |name, start| record(name, "U8", "[4]", start, start + 4);
+    let one = |dtype, shape, end| file_of(&[record("a", dtype, shape, 0, end)], &[0; 4]);
+    let metadata = || String::from(r#""__metadata__":{}"#);
+    let cases = [
+        (
+            file_of(&[four("a", 0), four("a", 4)], &[0; 8]),
+            "two tensors are named \"a\"",
+        ),
+        (
+            file_of(&[four("a", 0), four("b", 2)], &[0; 6]),
+            "placed at 2..6, but needs 4 bytes from 4",
+        ),
+        (file_of(&[four("a", 4)], &[0; 8]), "placed at 4..8"),
+        (one("F32", "[4]", 4), "needs 16 bytes"),
+        (one("F32", "[4294967296,4294967296]", 0), "overflows"),
+        (one("F32", "[-1]", 4), "\"a\": invalid value"),
+        (one("F33", "[1]", 4), "F33"),
+        (
+            one("U8", "[20000000]", 20_000_000),
+            "takes 20000000 bytes, but has 4",
+        ),
+        (one("U8", "[1099511627776]", 1 << 40), "truncated"),
+        (file_of(&[metadata(), metadata()], &[]), "duplicate field"),
+        (
+            safetensors_file(r#"{"__metadata__":{"step":1}}"#, &[]),
+            "expected a string",
+        ),
+        (
+            [&20_000_000u64.to_le_bytes()[..], b"{}"].concat(),
+            "takes 20000000 bytes, but has 2",
+        ),
+        (
+            [&u64::MAX.to_le_bytes()[..], b"{}"].concat(),
+            "above the limit of 100000000",
+        ),
+    ];
+    for (file, cause) in cases {
+        let refuse = || {
+            open_safetensors(&file)
+                .into_iter()
+                .for_each(|archive| assert_refused(archive, cause))
+        };
+        assert!(heap_bytes(refuse) < 50_000);
+    }
+    let rank_65 = format!("{:?}", [1; 65]);
+    let archive = safetensors::from_bytes(one("F32", &rank_65, 4)).unwrap();
+    assert_refused(archive.get::<f32>("a"), "64");
+}
+
+#[test]
+fn a_file_has_its_exact_length_and_a_reader_keeps_the_rest() {
+    let file = fixture("model.safetensors");
+    for len in (1..file.len()).step_by(5) {
+        for archive in open_safetensors(&file[..len]) {
+            assert_refused(archive, "truncated");
+        }
+    }
+    let longer = [&file[..], b"more"].concat();
+    for archive in open_safetensors(&longer).into_iter().take(3) {
+        assert_refused(archive, "4 bytes follow the last tensor");
+    }
+    let mut reader = &longer[..];
+    safetensors::read(&mut reader).unwrap();
+    assert_eq!(reader, b"more");
+}

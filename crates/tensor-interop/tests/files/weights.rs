@@ -1,0 +1,133 @@
+//! The `weights` example, run as a program.
+
+use std::collections::BTreeMap;
+use std::process::{Command, Stdio};
+
+use tensor_core::{DType, Dynamic, bf16};
+use tensor_interop::safetensors;
+
+use crate::files::*;
+use crate::support::{assert_refused, counting};
+
+/// A folder that holds a small `model`.
+fn with_model() -> Folder {
+    let tensors = [
+        ("matrix", DType::F32, &[2, 3][..]),
+        ("ids", DType::I64, &[2, 3]),
+        ("cube", DType::F16, &[1, 2, 3]),
+        ("mask", DType::Bool, &[2]),
+    ];
+    let tensors =
+        tensors.map(|(name, dtype, shape)| (name, counting(shape).cast_to(dtype).unwrap()));
+    let (folder, metadata) = (
+        Folder::new(),
+        BTreeMap::from([("format".into(), "pt".into())]),
+    );
+    safetensors::save(folder.0.join("model"), tensors, Some(&metadata)).unwrap();
+    folder
+}
+
+/// The standard output of a success, or the standard error of a failure.
+fn run_to(stdout: Stdio, folder: &Folder, args: &str) -> Result<String, String> {
+    let name = format!("examples/weights{}", std::env::consts::EXE_SUFFIX);
+    let test = std::env::current_exe().unwrap();
+    let output = Command::new(test.ancestors().nth(2).unwrap().join(name))
+        .args(args.split_whitespace())
+        .current_dir(&folder.0)
+        .stdout(stdout)
+        .output()
+        .expect("`cargo test` builds the example only if no target is named");
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
+        Some(1 | 2) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("the example crashed: {output:?}"),
+    }
+}
+
+fn run(folder: &Folder, args: &str) -> Result<String, String> {
+    run_to(Stdio::piped(), folder, args)
+}
+
+#[test]
+fn it_lists_the_tensors() {
+    let listing = run(&with_model(), "model").unwrap();
+    let expected = "int64 [2, 3] ids float32 [2, 3] matrix float16 [1, 2, 3] cube bool [2] mask \
+        metadata \"format\": \"pt\" 4 tensors, 86 B";
+    assert_eq!(
+        Vec::from_iter(listing.split_whitespace()).join(" "),
+        expected
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn it_casts_floats_and_transposes_matrices_even_in_place() {
+    let folder = with_model();
+    run(
+        &folder,
+        "model --dtype bf16 --transpose --threads 2 --out model",
+    )
+    .unwrap();
+    let copy = safetensors::load(folder.0.join("model")).unwrap();
+    let matrix = counting(&[2, 3]).transpose();
+    assert!(copy.get::<bf16>("matrix").unwrap() == matrix.cast::<bf16>().unwrap());
+    assert!(copy.get::<i64>("ids").unwrap() == matrix.cast::<i64>().unwrap());
+    assert!(copy.get::<bf16>("cube").unwrap() == counting(&[1, 2, 3]).cast::<bf16>().unwrap());
+    assert_eq!(
+        copy.get::<bool>("mask").unwrap().to_vec().unwrap(),
+        [false, true]
+    );
+    assert_eq!(copy.metadata()["format"], "pt");
+}
+
+#[test]
+fn a_dtype_has_several_spellings() {
+    let folder = with_model();
+    let cases = [
+        ("BF16", DType::BF16),
+        ("torch.float16", DType::F16),
+        ("fp32", DType::F32),
+        ("F8_E4M3", DType::F8E4M3Fn),
+        ("float8-e5m2", DType::F8E5M2),
+    ];
+    for (name, dtype) in cases {
+        run(&folder, &format!("model --dtype={name} -o copy")).unwrap();
+        let copy = safetensors::load(folder.0.join("copy")).unwrap();
+        assert_eq!(copy.get::<Dynamic>("cube").unwrap().dtype(), dtype);
+    }
+}
+
+#[test]
+fn a_mistake_is_explained_and_writes_nothing() {
+    let folder = with_model();
+    folder.put("mx", fixture("model.safetensors"));
+    assert!(run(&folder, "mx").unwrap().contains("unsupported"));
+    assert!(run(&folder, "--help").unwrap().contains("--transpose"));
+    let cases = [
+        ("", "Usage"),
+        ("missing", "can't read missing: "),
+        ("model --dtype bf16", "--out"),
+        ("model --dtype int8 --out copy", "choose a float dtype"),
+        ("model --threads 0 --out copy", "--threads"),
+        ("model --out nowhere/copy", "can't write nowhere/copy: "),
+        (
+            "mx --out copy",
+            "tensor \"scales\" of mx: the dtype F8_E8M0",
+        ),
+    ];
+    for (args, cause) in cases {
+        assert_refused(run(&folder, args), cause);
+    }
+    assert_eq!(folder.count(), 2);
+}
+
+#[test]
+fn a_closed_output_does_not_stop_the_copy() {
+    let (folder, (reader, closed)) = (with_model(), std::io::pipe().unwrap());
+    drop(reader);
+    run_to(closed.into(), &folder, "model --out copy").unwrap();
+    assert_eq!(
+        names(&safetensors::load(folder.0.join("copy")).unwrap()).len(),
+        4
+    );
+}
