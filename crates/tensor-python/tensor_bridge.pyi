@@ -1,10 +1,25 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from types import EllipsisType
 from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias, final, type_check_only
 
 from typing_extensions import CapsuleType
 
-__all__ = ["Tensor", "copy", "from_arrow", "from_arrow_rows", "from_dlpack", "to_arrow_rows"]
+__all__ = [
+    "Tensor",
+    "copy",
+    "from_arrow",
+    "from_arrow_rows",
+    "from_dlpack",
+    "load_npy",
+    "load_npz",
+    "load_safetensors",
+    "load_safetensors_metadata",
+    "save_npy",
+    "save_npz",
+    "save_safetensors",
+    "to_arrow_rows",
+]
 
 @type_check_only
 class _SupportsDLPack(Protocol):
@@ -23,6 +38,7 @@ _Array: TypeAlias = _SupportsDLPack | CapsuleType
 _Coefficient: TypeAlias = SupportsFloat | Sequence[SupportsFloat] | _Array
 _Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 _Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_Path: TypeAlias = str | bytes | PathLike[str] | PathLike[bytes]
 
 @final
 class Tensor:
@@ -70,4 +86,13 @@ def copy(
     scale: _Coefficient | None = None,
     bias: _Coefficient | None = None,
     threads: int = 1,
+) -> None: ...
+def load_npy(path: _Path, *, copy: bool = False) -> Tensor: ...
+def load_npz(path: _Path, *, inflate_limit: int | None = None) -> dict[str, Tensor]: ...
+def load_safetensors(path: _Path, *, copy: bool = False) -> dict[str, Tensor]: ...
+def load_safetensors_metadata(path: _Path) -> dict[str, str]: ...
+def save_npy(path: _Path, t: _Array) -> None: ...
+def save_npz(path: _Path, tensors: Mapping[str, _Array]) -> None: ...
+def save_safetensors(
+    path: _Path, tensors: Mapping[str, _Array], metadata: dict[str, str] | None = None
 ) -> None: ...

@@ -13,9 +13,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressStyle};
-use tensor_core::{DType, Dynamic};
+use rayon::prelude::*;
+use tensor_core::{DType, Dynamic, SharedTensor, Tensor};
 use tensor_interop::file::{Archive, Entry};
-use tensor_interop::safetensors;
+use tensor_interop::safetensors::{self, Sink};
 
 /// The dtypes that are cast, and can be cast to, with the other names that people have for them.
 const FLOATS: [(DType, &[&str]); 7] = [
@@ -27,6 +28,9 @@ const FLOATS: [(DType, &[&str]); 7] = [
     (DType::F8E5M2, &["f8_e5m2", "fp8_e5m2", "f8e5m2"]),
     (DType::F4E2M1, &["f4", "fp4", "f4e2m1"]),
 ];
+
+/// About how many elements a thread converts at a time.
+const BLOCK_LEN: usize = 1 << 19;
 
 /// Lists the tensors of a safetensors model, and writes a converted copy.
 #[derive(Parser)]
@@ -115,20 +119,59 @@ fn convert(model: &Archive, args: &Args, out: &Path) -> Result<()> {
         .with_style(ProgressStyle::with_template(
             "{bar:30} {decimal_bytes} of {decimal_total_bytes}, {eta} left  {wide_msg}",
         )?);
-    safetensors::save_with(out, declared, Some(model.metadata()), |index| {
+    safetensors::save_with(out, declared, Some(model.metadata()), |index, sink| {
         let entry = &entries[index];
         bar.set_message(entry.name().escape_debug().to_string());
-        let mut tensor = model.get::<Dynamic>(entry.name())?;
-        if is_transposed(tensor.shape()) {
-            tensor = tensor.transpose();
-        }
-        let dtype = cast(tensor.dtype());
-        if dtype != tensor.dtype() {
-            tensor = tensor.par_cast_to(dtype)?.into_shared();
-        }
+        write(model, entry, cast, is_transposed(entry.shape()), sink)?;
         bar.inc(byte_len(entry));
-        Ok(tensor)
+        Ok(())
     })
+}
+
+/// Converts a block of rows on each thread, and writes the blocks while they are still in the cache.
+fn write(
+    model: &Archive,
+    entry: &Entry,
+    cast: impl Fn(DType) -> DType + Sync,
+    is_transposed: bool,
+    sink: &mut Sink<'_>,
+) -> Result<()> {
+    let convert = |tensor: SharedTensor<Dynamic>| match cast(tensor.dtype()) {
+        dtype if dtype == tensor.dtype() => Ok(tensor),
+        dtype => tensor.cast_to(dtype).map(Tensor::into_shared),
+    };
+    let whole = || -> Result<_> {
+        let tensor = model.get(entry.name())?;
+        Ok(if is_transposed {
+            tensor.transpose()
+        } else {
+            tensor
+        })
+    };
+    let len: usize = entry.shape().iter().product();
+    if len <= BLOCK_LEN {
+        return Ok(sink.write(convert(whole()?)?)?);
+    }
+
+    let transposed = is_transposed.then(whole).transpose()?;
+    let rows = entry.shape()[usize::from(is_transposed)];
+    // Two rows fill whole bytes of any dtype, and 32 columns use whole cache lines of the source.
+    let step = BLOCK_LEN
+        .div_ceil(len / rows)
+        .next_multiple_of(if is_transposed { 32 } else { 2 });
+    let block = |&start: &usize| -> Result<_> {
+        let range = start..rows.min(start + step);
+        Ok(convert(match &transposed {
+            Some(tensor) => tensor.clone().slice_axis(0, range)?,
+            // In many models the data is misaligned, so `get` would copy all of it.
+            None => model.get_rows(entry.name(), range)?,
+        })?)
+    };
+    for starts in Vec::from_iter((0..rows).step_by(step)).chunks(rayon::current_num_threads()) {
+        let blocks: Result<Vec<_>> = starts.par_iter().map(block).collect();
+        blocks?.iter().try_for_each(|block| sink.write(block))?;
+    }
+    Ok(())
 }
 
 /// The size of a tensor's data, or 0 if its dtype is unsupported.

@@ -8,6 +8,7 @@ mod cuda;
 mod device;
 #[path = "../../tensor-interop/src/python/extract.rs"]
 mod extract;
+mod files;
 mod index;
 mod numpy;
 mod tensor;
@@ -25,6 +26,11 @@ mod tensor_bridge {
     use crate::arrow::{from_arrow, from_arrow_rows, to_arrow_rows};
     #[pymodule_export]
     use crate::copy::copy;
+    #[pymodule_export]
+    use crate::files::{
+        load_npy, load_npz, load_safetensors, load_safetensors_metadata, save_npy, save_npz,
+        save_safetensors,
+    };
     #[pymodule_export]
     use crate::tensor::{Tensor, from_dlpack};
 }

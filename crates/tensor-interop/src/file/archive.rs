@@ -6,6 +6,7 @@ use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
+use core::ops::Range;
 use std::io::Read;
 
 use tensor_core::{DType, Dynamic, SharedTensor, Typed};
@@ -125,12 +126,36 @@ impl Archive {
     /// If there is none, its dtype is not `T` or not one of ours, its data is damaged or above the
     /// [inflate limit](Self::set_inflate_limit), or the memory can't be had.
     pub fn get<T: ?Sized + Typed>(&self, name: &str) -> Result<SharedTensor<T>, Error> {
+        self.get_part(name, None)
+    }
+
+    /// The `rows` of a tensor: a slice of it along the first axis.
+    ///
+    /// Of a safetensors file only those are read or copied, which matters if it is not mapped or not
+    /// aligned. An npz member is read whole, for its checksum.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get`](Self::get), or if the tensor has no such rows.
+    pub fn get_rows<T: ?Sized + Typed>(
+        &self,
+        name: &str,
+        rows: Range<usize>,
+    ) -> Result<SharedTensor<T>, Error> {
+        self.get_part(name, Some(rows))
+    }
+
+    fn get_part<T: ?Sized + Typed>(
+        &self,
+        name: &str,
+        rows: Option<Range<usize>>,
+    ) -> Result<SharedTensor<T>, Error> {
         let get = || {
             let entry = self
                 .entry(name)
                 .ok_or("the file has no tensor of that name")?;
             self.check_inflation([entry])?;
-            fetch(entry.data.clone())
+            fetch(entry.data.clone(), rows)
         };
         get().map_err(|cause| tensor_error(&self.origin, name, cause))
     }
@@ -146,7 +171,7 @@ impl Archive {
     pub fn into_tensors(self) -> Result<Vec<(String, SharedTensor<Dynamic>)>, Error> {
         self.check_inflation(&self.entries)
             .map_err(|cause| read_error(&self.origin, cause))?;
-        let named = |Entry { name, data, .. }| match fetch(data) {
+        let named = |Entry { name, data, .. }| match fetch(data, None) {
             Ok(tensor) => Ok((name, tensor)),
             Err(cause) => Err(tensor_error(&self.origin, &name, cause)),
         };
@@ -172,15 +197,22 @@ impl Archive {
 
 fn fetch<T: ?Sized + Typed>(
     data: Result<(Stored, Data), String>,
+    rows: Option<Range<usize>>,
 ) -> Result<SharedTensor<T>, Cause> {
     let (stored, data) = data?;
     let stored = stored.typed::<T>()?;
-    let tensor = match data {
-        Data::Plain(region) => stored.share(region),
-        #[cfg(feature = "npy")]
-        Data::Zipped(member) => member.tensor(stored),
+    let part = rows.clone().map_or(Ok(None), |rows| stored.rows(rows))?;
+    let cut = |whole: SharedTensor<Dynamic>| match rows {
+        Some(rows) => whole.slice_axis(0, rows),
+        None => Ok(whole),
     };
-    Ok(tensor?.downcast().map_err(tensor_core::Error::from)?)
+    let tensor = match (data, part) {
+        (Data::Plain(region), Some((part, skip))) => part.share(region, skip)?,
+        (Data::Plain(region), None) => cut(stored.share(region, 0)?)?,
+        #[cfg(feature = "npy")]
+        (Data::Zipped(member), _) => cut(member.tensor(stored)?)?,
+    };
+    Ok(tensor.downcast().map_err(tensor_core::Error::from)?)
 }
 
 fn tensor_error(origin: &str, name: &str, cause: Cause) -> Error {

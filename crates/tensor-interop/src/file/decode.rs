@@ -2,7 +2,8 @@
 
 use alloc::format;
 use alloc::sync::Arc;
-use std::io::{self, ErrorKind, Read};
+use core::ops::Range;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 
 use tensor_core::{DType, Dynamic, Layout, SharedTensor, Tensor, Typed};
 
@@ -68,14 +69,47 @@ impl Stored {
             && (self.dtype != DType::Bool || bytes.iter().fold(0, |all, byte| all | byte) <= 1)
     }
 
-    /// The tensor at the start of `region`, shared with it if that can be.
-    pub(crate) fn share(self, region: Arc<Region>) -> Result<SharedTensor<Dynamic>, Cause> {
-        if region.bytes().is_some_and(|bytes| self.is_usable_in(bytes)) {
-            return Ok(region.share(0, self.dtype, self.layout)?);
+    /// The tensor that starts `skip` bytes into `region`, shared with it if that can be.
+    pub(crate) fn share(
+        self,
+        region: Arc<Region>,
+        skip: usize,
+    ) -> Result<SharedTensor<Dynamic>, Cause> {
+        let bytes = region
+            .bytes()
+            .and_then(|bytes| bytes.get(skip..)?.get(..self.byte_len));
+        let tensor = match bytes {
+            Some(bytes) if self.is_usable_in(bytes) => {
+                return Ok(region.share(skip, self.dtype, self.layout)?);
+            }
+            // Unlike a read, this needs no zeroed memory.
+            Some(bytes) if !self.is_swapped && self.dtype != DType::Bool => {
+                let flat = Tensor::copy_from_bytes(bytes, self.dtype, [self.layout.len()])?;
+                flat.with_layout(self.layout)
+                    .map_err(tensor_core::Error::from)?
+            }
+            _ => {
+                let mut reader = region.reader();
+                reader.seek(SeekFrom::Start(skip as u64))?;
+                self.read(&mut reader, Some(region.len().saturating_sub(skip as u64)))?
+            }
+        };
+        Ok(tensor.into_shared())
+    }
+
+    /// How `rows` are stored and how many bytes precede them, if they are adjacent and start a byte.
+    pub(crate) fn rows(&self, rows: Range<usize>) -> Result<Option<(Self, usize)>, Cause> {
+        let part = self.layout.clone().slice_axis(0, rows)?;
+        let starts_byte = (part.offset() % 8 * self.dtype.bits()).is_multiple_of(8);
+        if !starts_byte || !part.is_contiguous() {
+            return Ok(None);
         }
-        Ok(self
-            .read(&mut region.reader(), Some(region.len()))?
-            .into_shared())
+        let stored = Self {
+            byte_len: self.dtype.byte_len(part.len())?,
+            layout: part.to_row_major(),
+            ..*self
+        };
+        Ok(Some((stored, self.dtype.byte_len(part.offset())?)))
     }
 
     /// Reads the elements and no more. `available` is the reader's length, if that is known.

@@ -8,11 +8,14 @@
 //! | `read` | a reader | read into new memory |
 //! | `from_bytes` | an owner of bytes, such as a `Vec<u8>` | shared |
 //! | `map`, which is unsafe | a path | shared, and read as its pages are touched |
-//! | `save` | a path | written to a temporary file, which is synced and renamed |
+//! | `save` | a path | written to a temporary file, which is then renamed |
 //! | `write` | a writer | written and flushed |
 //!
 //! Data that can't be shared is copied: if it is misaligned, byte-swapped or deflated, or has bools
 //! above 1, which become `true`. A file of several tensors opens as an [`Archive`].
+//!
+//! A file that replaces another is synced to disk before the rename, so that not even a power cut
+//! loses both. A new file is left to the system to write out.
 
 #![cfg_attr(
     not(all(feature = "npy", feature = "safetensors")),

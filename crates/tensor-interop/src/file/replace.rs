@@ -30,11 +30,15 @@ pub(crate) fn replace<E: From<Error>>(
     };
     let target = follow_links(path);
     let (mut temporary, mut file) = create_beside(&target).map_err(failed)?;
+    let is_replacing = permissions.is_some();
     if let Some(permissions) = permissions {
         file.set_permissions(permissions).map_err(failed)?;
     }
     write(&mut file)?;
-    file.sync_all().map_err(failed)?;
+    if is_replacing {
+        // Or the rename could reach the disk before the data, and a power cut would lose both files.
+        file.sync_all().map_err(failed)?;
+    }
     drop(file);
     fs::rename(&temporary.path, &target).map_err(failed)?;
     temporary.is_renamed = true;

@@ -105,7 +105,7 @@ fn share<T: ?Sized + Typed>(input: Result<Input, Cause>) -> Result<SharedTensor<
     };
     let (stored, header_len) = header::read(&mut region.reader())?;
     region.split_to(header_len as u64);
-    let tensor = stored.typed::<T>()?.share(Arc::new(region))?;
+    let tensor = stored.typed::<T>()?.share(Arc::new(region), 0)?;
     Ok(tensor.downcast().map_err(tensor_core::Error::from)?)
 }
 
@@ -126,8 +126,8 @@ pub fn write<T: ?Sized + Typed, M: HostAccessible>(
 
 /// As [`write()`], to a file.
 ///
-/// The data goes to a temporary file in the same directory, which is synced and then renamed. So
-/// `path` holds either all of the new file or all of the old one, whose permissions are kept.
+/// The data goes to a temporary file in the same directory, which is then renamed. So `path` holds
+/// either all of the new file or all of the old one, whose permissions are kept.
 ///
 /// # Errors
 ///

@@ -26,7 +26,7 @@ use std::path::Path;
 use tensor_core::{DType, Layout};
 
 use self::header::Header;
-pub use self::writer::{save, save_with, write, write_with};
+pub use self::writer::{Sink, save, save_with, write, write_with};
 use crate::Error;
 use crate::file::archive::{Contents, Data, Format};
 use crate::file::decode::Stored;

@@ -54,6 +54,11 @@ fn numpys_archives_open_and_a_refused_member_spoils_no_other() {
                 (Some(DType::F64), &[2, 3][..])
             );
             assert_eq!(values(&archive.get("größe").unwrap()), ZERO_TO_FIVE);
+            assert_eq!(
+                values(&archive.get_rows("größe", 1..2).unwrap()),
+                [3.0, 4.0, 5.0]
+            );
+            assert_refused(archive.get_rows::<u8>("scalar", 0..1), "axis 0");
             assert_eq!(archive.get::<u8>("scalar").unwrap().item(), Ok(&7));
             assert_eq!(archive.get::<i32>("empty").unwrap().shape(), [0, 3]);
             assert_eq!(

@@ -72,6 +72,36 @@ fn misaligned_tensors_and_bools_above_one_are_copied() {
 }
 
 #[test]
+fn rows_are_had_without_the_rest() {
+    let tensor = counting(&[1000, 500]);
+    let records = [
+        record("odd", "F4", "[2,3]", 0, 3),
+        record("x", "I32", "[1000,500]", 3, 2_000_003),
+    ];
+    let data = [&[0x10, 0x32, 0x54], tensor.as_bytes().unwrap()].concat();
+    for padding in 0..4 {
+        let header = format!("{{{}}}{:padding$}", records.join(","), "");
+        for archive in open_safetensors(&safetensors_file(&header, &data)).map(Result::unwrap) {
+            for rows in [0..1, 997..1000, 5..5] {
+                let expected = tensor.view().slice_axis(0, rows.clone()).unwrap();
+                let heap =
+                    heap_bytes(|| assert!(archive.get_rows::<i32>("x", rows).unwrap() == expected));
+                assert!(heap < 50_000, "{heap}");
+            }
+            assert_refused(archive.get_rows::<i32>("x", 999..1001), "out of bounds");
+            assert_eq!(
+                values(&archive.get_rows("odd", 0..1).unwrap()),
+                [0.0, 0.5, 1.0]
+            );
+            assert_eq!(
+                values(&archive.get_rows("odd", 1..2).unwrap()),
+                [1.5, 2.0, 3.0]
+            );
+        }
+    }
+}
+
+#[test]
 fn every_dtype_of_the_format_reads_back_aligned_with_its_metadata() {
     let is_held = |dtype: &&DType| {
         **dtype == DType::F4E2M1 || !dtype.is_packed() && **dtype != DType::Complex128
@@ -151,15 +181,44 @@ fn what_the_format_cannot_hold_is_refused_before_a_byte_is_written() {
 }
 
 #[test]
-fn a_tensor_must_be_as_it_was_declared() {
-    for (dtype, shape) in [(DType::U32, [2, 3]), (DType::I32, [3, 2])] {
-        let make = |_| Ok::<_, Error>(counting(&[2, 3]));
-        let written = safetensors::write_with(Vec::new(), [("x", dtype, shape)], None, make);
-        assert_refused(
-            written,
-            &format!("declared as {dtype} {shape:?}, but is int32 [2, 3]"),
-        );
-    }
+fn a_declared_tensor_comes_whole_or_by_rows_and_in_no_other_way() {
+    let write = |dtype, shape: &[usize], parts: &[&[usize]]| {
+        let mut file = Vec::new();
+        safetensors::write_with(&mut file, [("x", dtype, shape)], None, |_, sink| {
+            let mut parts = parts
+                .iter()
+                .map(|part| counting(part).cast_to(dtype).unwrap());
+            parts.try_for_each(|part| sink.write(part))
+        })?;
+        safetensors::from_bytes(file)?.get::<Dynamic>("x")
+    };
+    let joined = write(DType::U8, &[3, 2], &[&[1, 2], &[0, 2], &[2, 2]]).unwrap();
+    assert_eq!(values(&joined), [0.0, 1.0, 0.0, 1.0, 2.0, 3.0]);
+
+    let given = "declared as uint8 [3, 2], but was given uint8 [2, 3]";
+    assert_refused(write(DType::U8, &[3, 2], &[&[2, 3]]), given);
+    assert_refused(write(DType::U8, &[], &[&[1]]), "was given uint8 [1]");
+    assert_refused(
+        write(DType::U8, &[3, 2], &[&[2, 2], &[2, 2]]),
+        "past the end",
+    );
+    assert_refused(
+        write(DType::U8, &[3, 2], &[&[2, 2]]),
+        "2 elements are missing",
+    );
+    assert_refused(write(DType::F4E2M1, &[2, 3], &[&[1, 3]]), "inside a byte");
+    let declared = [("x", DType::U32, [40])];
+    let wrong = safetensors::write_with(Vec::new(), declared, None, |_, sink| {
+        sink.write(counting(&[40]))
+    });
+    assert_refused(wrong, "was given int32");
+
+    let declared = [("x", DType::I32, [40])];
+    let ignored = safetensors::write_with(&mut [0; 100][..], declared, None, |_, sink| {
+        assert!(sink.write(counting(&[40])).is_err());
+        Ok::<_, Error>(())
+    });
+    assert_refused(ignored, "an earlier write failed");
 }
 
 #[test]

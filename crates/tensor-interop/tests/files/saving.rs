@@ -22,11 +22,11 @@ pub(crate) const SAVERS: [Saver; 3] = [
 /// Saves two tensors, and calls `between` once the first is written.
 fn save_with_a_pause(path: &Path, between: impl Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
     let declared = ["a", "b"].map(|name| (name, DType::I32, [1000]));
-    safetensors::save_with(path, declared, None, |index| {
+    safetensors::save_with(path, declared, None, |index, sink| {
         if index == 1 {
             between()?;
         }
-        Ok(counting(&[1000]))
+        Ok(sink.write(counting(&[1000]))?)
     })
 }
 

@@ -81,6 +81,19 @@ fn it_casts_floats_and_transposes_matrices_even_in_place() {
 }
 
 #[test]
+fn a_matrix_larger_than_a_block_is_cast_by_rows() {
+    let folder = Folder::new();
+    let matrix = counting(&[1101, 1003]).cast::<f32>().unwrap();
+    safetensors::save(folder.0.join("model"), [("x", &matrix)], None).unwrap();
+    for (flag, view) in [("", matrix.view()), ("--transpose", matrix.t())] {
+        run(&folder, &format!("model --dtype f64 {flag} --out copy")).unwrap();
+        let copy = safetensors::load(folder.0.join("copy")).unwrap();
+        let (found, expected) = (copy.get::<f64>("x").unwrap(), view.cast::<f64>().unwrap());
+        assert!(found.shape() == expected.shape() && found.as_bytes() == expected.as_bytes());
+    }
+}
+
+#[test]
 fn a_dtype_has_several_spellings() {
     let folder = with_model();
     let cases = [
