@@ -16,7 +16,8 @@ const CRATE: &str = "crates/tensor-python";
 const REQUIREMENTS: &str = "crates/tensor-python/tests/requirements.txt";
 
 /// What an environment must be able to import. Without one the run fails: nothing is skipped.
-const MODULES: &str = "numpy, torch, jax, pyarrow, ml_dtypes, cv2, maturin, pytest, ruff, mypy";
+const MODULES: &str =
+    "numpy, torch, jax, pyarrow, ml_dtypes, cv2, safetensors, maturin, pytest, ruff, mypy";
 
 /// A step's name and its body, which takes the interpreter and pytest's arguments.
 type Step = (&'static str, fn(&Shell, &Path, &[String]) -> Result<()>);
@@ -155,6 +156,7 @@ fn lint(shell: &Shell, python: &Path, _: &[String]) -> Result<()> {
     let _crate = shell.push_dir(CRATE);
     cmd!(shell, "{python} -m mypy tensor_bridge.pyi benches")
         .args(["../../benches/frameworks.py", "../tensor-cuda/benches/gpu"])
+        .arg("../tensor-interop/tests/files/fixtures")
         .run()?;
     // Compares the stubs with the module that was built.
     Ok(cmd!(

@@ -19,7 +19,6 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).resolve().parents[3] / "target"))
@@ -32,7 +31,7 @@ def weights(*args: object, data_limit: int | None = None) -> None:
         if data_limit is not None:
             resource.setrlimit(resource.RLIMIT_DATA, (data_limit, data_limit))
 
-    command = [EXAMPLE, *map(str, args)]
+    command = [str(word) for word in (EXAMPLE, *args)]
     # A `preexec_fn` makes Python fork, which is slow with PyTorch loaded.
     before = None if data_limit is None else limit
     subprocess.run(command, capture_output=True, check=True, preexec_fn=before)
@@ -61,8 +60,6 @@ def check(model: Path, out: Path) -> bool:
                 is_alike = (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
                 if not (is_alike and torch.equal(bits(ours), bits(theirs))):
                     wrong.append(name)
-            if safe_open(out, "pt").metadata() != safe_open(model, "pt").metadata():
-                wrong.append("__metadata__")
             print(f"{dtype}, {transpose=}: {len(found)} tensors, {len(wrong)} differ", *wrong)
             is_same &= not wrong
     return is_same

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tensor_core::{Dynamic, SharedTensor, Tensor};
@@ -11,6 +12,18 @@ use tensor_interop::{Error, npy, npz, safetensors};
 pub(crate) fn fixture(name: &str) -> Vec<u8> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures");
     fs::read(folder.join(name)).unwrap()
+}
+
+/// Starts a program that was built with the tests, in the emulator if they run in one.
+pub(crate) fn command(program: PathBuf) -> Command {
+    let runner = std::env::var("TENSOR_EXAMPLE_RUNNER").unwrap_or_default();
+    let mut words = runner
+        .split_whitespace()
+        .map(PathBuf::from)
+        .chain([program]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
 }
 
 /// An empty directory, which is removed afterwards.

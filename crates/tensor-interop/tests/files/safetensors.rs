@@ -214,7 +214,7 @@ fn a_declared_tensor_comes_whole_or_by_rows_and_in_no_other_way() {
     assert_refused(wrong, "was given int32");
 
     let declared = [("x", DType::I32, [40])];
-    let ignored = safetensors::write_with(&mut [0; 100][..], declared, None, |_, sink| {
+    let ignored = safetensors::write_with(&mut [0; 200][..], declared, None, |_, sink| {
         assert!(sink.write(counting(&[40])).is_err());
         Ok::<_, Error>(())
     });

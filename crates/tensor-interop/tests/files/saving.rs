@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use tensor_core::{DType, Tensor, View};
 use tensor_interop::{Error, npy, npz, safetensors};
@@ -137,7 +137,7 @@ fn a_kill_half_way_leaves_the_old_file() {
     }
     let folder = Folder::new();
     let path = folder.put("x", "old");
-    let mut child = Command::new(std::env::current_exe().unwrap())
+    let mut child = command(std::env::current_exe().unwrap())
         .args(["a_kill_half_way", "--nocapture"])
         .env(VICTIM, &path)
         .stdin(Stdio::piped())

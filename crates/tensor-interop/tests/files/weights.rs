@@ -1,7 +1,7 @@
 //! The `weights` example, run as a program.
 
 use std::collections::BTreeMap;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use tensor_core::{DType, Dynamic, bf16};
 use tensor_interop::safetensors;
@@ -31,7 +31,7 @@ fn with_model() -> Folder {
 fn run_to(stdout: Stdio, folder: &Folder, args: &str) -> Result<String, String> {
     let name = format!("examples/weights{}", std::env::consts::EXE_SUFFIX);
     let test = std::env::current_exe().unwrap();
-    let output = Command::new(test.ancestors().nth(2).unwrap().join(name))
+    let output = command(test.ancestors().nth(2).unwrap().join(name))
         .args(args.split_whitespace())
         .current_dir(&folder.0)
         .stdout(stdout)
