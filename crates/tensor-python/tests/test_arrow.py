@@ -1,5 +1,6 @@
 """Arrow columns to and from PyArrow, checked against NumPy's reshape and transpose."""
 
+import ctypes
 import gc
 import itertools
 import json
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from capsules import capsule_pointer
 
 import tensor_bridge as tb
 
@@ -225,6 +227,47 @@ def test_capsules_are_consumed_once_and_known_by_name():
     assert_same(tb.from_arrow(Producer(capsules)), np.array([1, 2]))
     with pytest.raises(ValueError, match="already consumed"):
         tb.from_arrow(Producer(capsules))
+
+
+class Streamer:
+    def __init__(self, source):
+        self.capsule = source.__arrow_c_stream__()
+
+    def __arrow_c_stream__(self):
+        return self.capsule
+
+
+def test_a_stream_is_consumed_once():
+    stream = Streamer(pa.chunked_array([[1], [2]]))
+    assert_same(tb.from_arrow(stream), np.array([1, 2]))
+    with pytest.raises(ValueError, match="already consumed"):
+        tb.from_arrow(stream)
+
+
+def test_a_stream_that_fails_gives_its_cause():
+    def batches():
+        yield pa.record_batch({"x": [1]})
+        raise OSError("the disk is gone")
+
+    reader = pa.RecordBatchReader.from_batches(pa.schema({"x": pa.int64()}), batches())
+    with pytest.raises(ValueError, match="the disk is gone"):
+        tb.from_arrow(reader)
+
+
+def test_lists_longer_than_their_values_are_refused_in_an_array_and_in_a_stream():
+    pairs, triples = (pa.array([[0] * n], pa.list_(pa.int8(), n)) for n in (2, 3))
+    with pytest.raises(ValueError, match="length 2"):
+        tb.from_arrow(Producer((triples.__arrow_c_array__()[0], pairs.__arrow_c_array__()[1])))
+
+    # The first field of a stream is `get_schema`, which here answers for another stream.
+    stream = Streamer(pa.chunked_array([pairs]))
+    other = Streamer(pa.chunked_array([triples]))
+    ours, theirs = (capsule_pointer(s.capsule, b"arrow_array_stream") for s in (stream, other))
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+    get_schema = callback(lambda _, out: callback.from_address(theirs)(theirs, out))
+    ctypes.c_void_p.from_address(ours).value = ctypes.cast(get_schema, ctypes.c_void_p).value
+    with pytest.raises(ValueError, match="length 2"):
+        tb.from_arrow(stream)
 
 
 @pytest.mark.parametrize("offsets", [[0, 5, 2, 6], [0, 5, 9, 6], [0, 5, -1, 6]])

@@ -6,13 +6,14 @@ use alloc::{format, vec};
 use core::ffi::CStr;
 use core::ptr::NonNull;
 
-use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
-use arrow_array::ffi_stream::ArrayStreamReader;
-use arrow_array::{ArrayReader, ArrayRef, make_array, new_empty_array};
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::{ArrayRef, make_array, new_empty_array};
 use arrow_schema::{ArrowError, Field};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::{with_critical_section, with_critical_section2};
 use pyo3::types::PyCapsule;
 use tensor_core::{
     Buffer, DType, Dynamic, Foreign, ForeignState, ForeignTensor, Scalar, SharedTensor, Tensor,
@@ -26,6 +27,8 @@ use crate::arrow::{Column, Import, from_column, from_variable_column, to_array};
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
 const STREAM: &CStr = c"arrow_array_stream";
+
+const CONSUMED: &str = "the capsule was already consumed";
 
 /// What `__arrow_c_array__` returns: the capsules of a schema and of an array.
 pub type ArrowCapsules<'py> = (Bound<'py, PyCapsule>, Bound<'py, PyCapsule>);
@@ -169,32 +172,78 @@ fn read_chunks(object: &Bound<'_, PyAny>) -> PyResult<(Field, Vec<ArrayRef>)> {
 fn read_array((schema, array): ArrowCapsules<'_>) -> PyResult<(Field, Vec<ArrayRef>)> {
     let (schema_ptr, array_ptr) = (contents(&schema, SCHEMA)?, contents(&array, ARRAY)?);
     // SAFETY: by the protocol, capsules of these names hold these structs, and a consumer may move
-    // them out. That leaves released ones behind.
-    let (schema, array) = unsafe {
+    // them out. That leaves released ones behind, and one thread at a time does it.
+    let (schema, array) = with_critical_section2(schema.as_any(), array.as_any(), || unsafe {
         (
             FFI_ArrowSchema::from_raw(schema_ptr.as_ptr()),
             FFI_ArrowArray::from_raw(array_ptr.as_ptr()),
         )
-    };
+    });
     if schema.release().is_none() || array.is_released() {
-        return Err(PyValueError::new_err("the capsule was already consumed"));
+        return Err(PyValueError::new_err(CONSUMED));
     }
     let field = Field::try_from(&schema).map_err(invalid)?;
     // SAFETY: by the protocol, the schema describes the array.
-    let data = unsafe { from_ffi(array, &schema) }.map_err(invalid)?;
-    // Arrow panics on lengths that disagree, unless it is asked first.
-    data.validate().map_err(invalid)?;
-    Ok((field, vec![make_array(data)]))
+    let array = unsafe { import_chunk(array, &field) }?;
+    Ok((field, vec![array]))
 }
 
 fn read_stream(capsule: Bound<'_, PyCapsule>) -> PyResult<(Field, Vec<ArrayRef>)> {
     let stream = contents(&capsule, STREAM)?;
-    // SAFETY: as in `read_array`. The reader refuses a stream that was released.
-    let reader = unsafe { ArrayStreamReader::from_raw(stream.as_ptr()) }.map_err(invalid)?;
-    let field = Field::clone(reader.field());
+    // SAFETY: as in `read_array`.
+    let stream = with_critical_section(capsule.as_any(), || unsafe {
+        FFI_ArrowArrayStream::from_raw(stream.as_ptr())
+    });
     // A producer may wait for threads of its own that need the interpreter.
-    let chunks: Result<_, _> = capsule.py().detach(|| reader.collect());
-    Ok((field, chunks.map_err(invalid)?))
+    capsule.py().detach(|| drain(stream))
+}
+
+/// The field and every chunk of a stream. Arrow's own reader would leave the chunks unchecked.
+fn drain(mut stream: FFI_ArrowArrayStream) -> PyResult<(Field, Vec<ArrayRef>)> {
+    let (Some(_), Some(get_schema), Some(get_next)) =
+        (stream.release(), stream.get_schema(), stream.get_next())
+    else {
+        return Err(PyValueError::new_err(CONSUMED));
+    };
+    let (get_last_error, stream) = (stream.get_last_error(), &raw mut stream);
+    let check = |code| {
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: after a failure, the stream gives null or a string that lasts until its next call.
+        let cause = get_last_error.and_then(|get| unsafe {
+            let text = get(stream);
+            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
+        });
+        let cause = cause.as_deref().unwrap_or("it gives no cause");
+        let message = format!("the stream failed with code {code}: {cause}");
+        Err(PyValueError::new_err(message))
+    };
+    let (mut schema, mut chunks) = (FFI_ArrowSchema::empty(), Vec::new());
+    // SAFETY: the stream is ours and not released, and there is no schema yet to overwrite.
+    check(unsafe { get_schema(stream, &mut schema) })?;
+    let field = Field::try_from(&schema).map_err(invalid)?;
+    loop {
+        let mut array = FFI_ArrowArray::empty();
+        // SAFETY: as above, and no call has failed.
+        check(unsafe { get_next(stream, &mut array) })?;
+        if array.is_released() {
+            return Ok((field, chunks));
+        }
+        // SAFETY: by the protocol, the schema describes every chunk.
+        chunks.push(unsafe { import_chunk(array, &field) }?);
+    }
+}
+
+/// # Safety
+///
+/// `array` is not released, and its buffers hold what its own fields and `field` say.
+unsafe fn import_chunk(array: FFI_ArrowArray, field: &Field) -> PyResult<ArrayRef> {
+    // SAFETY: the caller's promise.
+    let data = unsafe { from_ffi_and_data_type(array, field.data_type().clone()) };
+    // Arrow panics on lengths that disagree, unless it is asked first.
+    let data = data.and_then(|data| data.validate().map(|()| data));
+    data.map(make_array).map_err(invalid)
 }
 
 fn contents<T>(capsule: &Bound<'_, PyCapsule>, name: &CStr) -> PyResult<NonNull<T>> {

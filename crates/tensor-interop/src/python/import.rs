@@ -6,6 +6,7 @@ use core::ffi::CStr;
 use dlpark::DlpackFlags;
 use pyo3::exceptions::{PyBufferError, PyException, PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyCapsule, PyDict};
 use pyo3::{ffi, intern};
 use tensor_core::{DeviceKind, Foreign, ForeignState, ForeignTensor};
@@ -165,11 +166,15 @@ fn take<A: Abi>(
     producer: Option<&Bound<'_, PyAny>>,
     copy: Option<bool>,
 ) -> PyResult<ForeignTensor> {
-    let raw = capsule.pointer_checked(Some(fresh))?;
-    // SAFETY: this is a capsule, we are attached, and the name is static.
-    if unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr()) } != 0 {
-        return Err(PyErr::fetch(capsule.py()));
-    }
+    // Without a GIL, two threads could both find the name fresh.
+    let raw = with_critical_section(capsule.as_any(), || {
+        let raw = capsule.pointer_checked(Some(fresh))?;
+        // SAFETY: this is a capsule, we are attached, and the name is static.
+        match unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr()) } {
+            0 => Ok(raw),
+            _ => Err(PyErr::fetch(capsule.py())),
+        }
+    })?;
     // SAFETY: by the protocol the capsule held a managed tensor, which the new name makes ours.
     // The module's docs pass the duty not to race with our calls on to the Python program.
     let managed = unsafe { DlPack::<A>::from_raw(raw.as_ptr().cast()) }?;
