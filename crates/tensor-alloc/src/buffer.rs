@@ -150,10 +150,12 @@ impl Buffer {
     ///
     /// # Safety
     ///
-    /// `ptr` must stay valid for `len` bytes, from any thread, until `owner` is dropped, and `len`
-    /// must fit `isize`. This call moves `owner`, so the bytes must not lie in the owner itself,
-    /// nor behind a `Box` or `&mut` in it: moving those invalidates other pointers to their
-    /// contents. A `Vec` or an `Arc` will do. For a `Box`, take `Box::into_raw` and use
+    /// The `len` bytes at `ptr`, which may be on a device, must lie in one allocation that stays
+    /// alive for every thread until `owner` is dropped, and `len` must fit `isize`.
+    ///
+    /// This call moves `owner`, so the bytes must not lie in the owner itself, nor behind a `Box`
+    /// or `&mut` in it: moving those invalidates other pointers to their contents. A `Vec` or an
+    /// `Arc` will do. For a `Box`, take `Box::into_raw` and use
     /// [`from_callback`](Self::from_callback).
     ///
     /// ```

@@ -32,8 +32,9 @@ pub(crate) mod sealed {
         ///
         /// # Safety
         ///
-        /// Both reach valid host elements. Those of `dst` are distinct and exclusively borrowed, and
-        /// may be uninitialised if they are not packed and need no drop.
+        /// Both reach valid host elements of this kind, whose tag is `tag`, and share no byte. Those
+        /// of `dst` are distinct and exclusively borrowed, and may be uninitialised if they are not
+        /// packed and need no drop.
         unsafe fn assign(job: Job<'_>, tag: DType);
 
         /// Initialises `dst` with clones. After a panic, none of its elements is left to drop.
@@ -106,7 +107,7 @@ fn is_plain<T>() -> bool {
 
 /// # Safety
 ///
-/// `src` is valid. `dst` is exclusively borrowed, and valid too if `T` needs a drop.
+/// `src` is valid. `dst` is another element, exclusively borrowed, and valid too if `T` needs a drop.
 #[inline(always)]
 unsafe fn clone_over<T: Clone>(dst: *mut T, src: *const T) {
     // SAFETY: the caller's promise.

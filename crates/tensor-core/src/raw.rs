@@ -180,6 +180,7 @@ impl<'a, M: Memory> View<'a, Dynamic, tensor_layout::Dyn, M> {
     ///
     /// For `'a`, those elements lie in one allocation in `memory`, of which `state` is the record.
     /// In [`Host`] memory their bytes are initialised, and are not written.
+    /// Other memory is aligned as its kind requires, and keeps the promises that its docs list.
     pub unsafe fn from_raw_bytes(
         base: NonNull<u8>,
         dtype: DType,
@@ -208,6 +209,7 @@ impl<'a, M: Memory> ViewMut<'a, Dynamic, tensor_layout::Dyn, M> {
     ///
     /// For `'a`, those elements lie in one allocation in `memory`, of which `state` is the record,
     /// and nothing else uses their bytes. In [`Host`] memory those are initialised.
+    /// Other memory is aligned as its kind requires, and keeps the promises that its docs list.
     pub unsafe fn from_raw_bytes(
         base: NonNull<u8>,
         dtype: DType,
@@ -269,6 +271,7 @@ impl<M: Memory> Tensor<Dynamic, tensor_layout::Dyn, M> {
     ///
     /// The buffer is writable and lies in `memory`, and `state` is its record. Nothing else uses the
     /// bytes that the layout reaches until it is released. In [`Host`] memory they are initialised.
+    /// Other memory is aligned as its kind requires, and keeps the promises that its docs list.
     pub unsafe fn from_raw_buffer(
         buffer: Buffer,
         dtype: DType,
@@ -304,6 +307,7 @@ impl<M: Memory> SharedTensor<Dynamic, tensor_layout::Dyn, M> {
     ///
     /// The buffer lies in `memory`, and `state` is its record. In [`Host`] memory the bytes that the
     /// layout reaches are initialised, and are not written until it is released.
+    /// Other memory is aligned as its kind requires, and keeps the promises that its docs list.
     pub unsafe fn from_raw_buffer(
         buffer: Buffer,
         dtype: DType,
@@ -337,7 +341,8 @@ impl<T: ?Sized + Typed, D: Shape, M: Memory> Tensor<T, D, M> {
     /// # Safety
     ///
     /// The state is dropped before the buffer is released, as [`Memory`] requires: a device may
-    /// still be at work on it. [`Host`] memory has no state, and needs no care.
+    /// still be at work on it. The state may free the memory itself, so the buffer is not used
+    /// after that. [`Host`] memory has no state, and needs no care.
     pub unsafe fn into_raw_buffer(self) -> (Buffer, Layout<D::Rank>, M::State) {
         let (storage, layout) = self.into_parts();
         let Holding { state, buffer, .. } = storage.into_holding();

@@ -102,8 +102,8 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// Apart from the work that the handshake waits for, nothing writes the elements until the
-    /// result and all its clones are dropped.
+    /// Apart from the work that the handshake waits for, nothing writes the elements' bytes until
+    /// the result releases them.
     pub unsafe fn assume_frozen(
         &self,
         tensor: ForeignTensor,

@@ -17,7 +17,8 @@ const LIMIT: usize = isize::MAX as usize;
 /// 2. Every offset that it reaches lies in `0..isize::MAX`.
 /// 3. If it has no elements, its offset and strides are 0.
 /// 4. A view operation reaches no offset that its input did not. Only
-///    [`broadcast_to`](Self::broadcast_to) and [`windows`](Self::windows) reach one more often.
+///    [`broadcast_to`](Self::broadcast_to), [`broadcast_like`](Self::broadcast_like) and
+///    [`windows`](Self::windows) reach one more often.
 ///
 /// The stride of an axis of extent 1 carries no meaning and may have any value. Equality,
 /// contiguity and reshaping ignore it.

@@ -17,7 +17,8 @@ use crate::{
 /// copy ([`to_host`](TensorBase::to_host), [`ForeignCopy`]), or in place after an unsafe promise
 /// ([`assume_frozen`](TensorBase::assume_frozen), [`assume_exclusive`](TensorBase::assume_exclusive)).
 ///
-/// A bridge makes one with `from_raw_buffer`. For this memory, that call promises that:
+/// A bridge makes one with `from_raw_buffer`. For this memory, that call and `from_raw_bytes`
+/// promise that:
 ///
 /// - host-accessible elements are initialised bytes, which nobody writes while one of our calls
 ///   reads them;
@@ -141,7 +142,8 @@ impl ForeignTensor {
     ///
     /// # Safety
     ///
-    /// Nothing writes the elements until the result and all its clones are dropped.
+    /// Nothing writes the elements' bytes until the result releases them. A packed element shares
+    /// its byte with others.
     pub unsafe fn assume_frozen(self) -> Result<SharedTensor<Dynamic>, Refused<Self>> {
         self.check_host_accessible()
             .and_then(|()| lend(&self))

@@ -306,7 +306,8 @@ impl Offsets {
 }
 
 /// Makes an iterator of a struct with the fields `offsets` and `source`, where `source.item(offset)`
-/// gives an item. Each offset is passed once at most, across all the parts of a split.
+/// gives an item. That call is unsafe, and may rely on this: the offset is one that `offsets` was
+/// made with, and unless the iterator is `Clone` it comes once at most, across all parts of a split.
 macro_rules! offset_iterator {
     ([$($generics:tt)*] $name:ident<$($argument:tt),*> => $item:ty) => {
         impl<$($generics)*> Iterator for $name<$($argument),*> {

@@ -142,8 +142,9 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// The caller has exclusive access to the elements of `dst`. It keeps those of `src` alive and
-    /// unchanged until this stream has done the work, even after an error.
+    /// The caller has exclusive access to the elements of `dst`, which are distinct, and if
+    /// `owns_tail`, to the rest of the last byte. It keeps those of `src` alive and unchanged until
+    /// this stream has done the work, even after an error.
     unsafe fn send(
         &self,
         dst: &DeviceView<'_>,

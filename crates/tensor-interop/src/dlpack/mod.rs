@@ -65,9 +65,13 @@ impl<A: Abi> DlPack<A> {
     /// # Safety
     ///
     /// - `raw` is null, or a managed tensor that is the caller's to release, from any thread.
-    /// - Its pointers, where not null, lead to what its fields say. Host-accessible elements are
-    ///   initialised bytes, which nobody writes while one of this library's calls reads them.
-    /// - If it is our own export, its fields are unchanged and nobody uses its elements any more.
+    /// - Until it is released, its fields do not change, and its pointers, where not null, lead to
+    ///   what they say. The elements lie in one allocation, which is writable unless the tensor is
+    ///   [`Legacy`] or flagged read-only.
+    /// - Host-accessible elements are initialised bytes, which nobody writes while one of this
+    ///   library's calls reads them.
+    /// - If it is our own export, its fields are as we set them, and its consumer is done with the
+    ///   elements.
     pub unsafe fn from_raw(raw: *mut A) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
         match unsafe { Managed::from_raw(raw) } {
