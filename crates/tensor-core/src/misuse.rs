@@ -143,3 +143,53 @@
 //! # use tensor_core::*;
 //! fn part<M: Memory>(t: Tensor<u8, Dyn, M>) { t.into_raw_buffer(); }
 //! ```
+//!
+//! A reference to a tensor can't pose as another tensor either:
+//!
+//! ```compile_fail,E0119
+//! # use tensor_core::*;
+//! struct Mine;
+//! impl AsView<Mine> for &Tensor<u8> {
+//!     type Storage = Owned<Mine>;
+//!     type Shape = Dyn;
+//!     fn as_tensor(&self) -> &Tensor<Mine> { loop {} }
+//! }
+//! ```
+//!
+//! The iterators over mutable parts are invariant too:
+//!
+//! ```compile_fail
+//! # use tensor_core::{*, iter::*};
+//! fn shorten<'a>(it: AxisIter<Mut<'a, &'static u8>>) -> AxisIter<Mut<'a, &'a u8>> { it }
+//! ```
+//!
+//! ```compile_fail
+//! # use tensor_core::{*, iter::*};
+//! fn shorten<'a>(it: Lanes<Mut<'a, &'static u8>>) -> Lanes<Mut<'a, &'a u8>> { it }
+//! ```
+//!
+//! ```compile_fail
+//! # use tensor_core::iter::*;
+//! fn shorten<'a>(it: RunsMut<'a, &'static u8>) -> RunsMut<'a, &'a u8> { it }
+//! ```
+//!
+//! An owned tensor's elements can't dangle either:
+//!
+//! ```compile_fail,E0597
+//! # use tensor_core::*;
+//! struct Reads<'a>(&'a String);
+//! impl Drop for Reads<'_> { fn drop(&mut self) {} }
+//! let t;
+//! let text = String::new();
+//! t = Tensor::scalar(Reads(&text)).unwrap();
+//! ```
+//!
+//! A foreign copy holds its source by a raw pointer, and still can't outlive it:
+//!
+//! ```compile_fail,E0505
+//! # use tensor_core::*;
+//! let t = Tensor::from([1, 2]);
+//! let copy = ForeignCopy::from_host(&t);
+//! drop(t);
+//! copy.to_new(DType::I32);
+//! ```

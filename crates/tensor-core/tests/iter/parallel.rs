@@ -1,5 +1,6 @@
 //! The iterators on rayon's threads, cut as finely as they can be.
 
+use rayon::iter::plumbing::{Producer, ProducerCallback};
 use rayon::prelude::*;
 use tensor_core::ViewMut;
 
@@ -18,6 +19,25 @@ fn parallel_items_keep_their_order() {
             let lanes = lanes.into_par_iter().with_max_len(2);
             let elements: Vec<usize> = lanes.flat_map_iter(|lane| lane).copied().collect();
             assert_eq!(elements, expected);
+        }
+    });
+}
+
+/// `Producer::split_at` is safe, so a caller may pass it any index.
+#[test]
+fn a_split_beyond_the_end_gives_no_element_twice() {
+    struct Split(usize);
+    impl<'a> ProducerCallback<&'a mut usize> for Split {
+        type Output = ();
+        fn callback<P: Producer<Item = &'a mut usize>>(self, producer: P) {
+            let (head, tail) = producer.split_at(self.0);
+            (head.into_iter().chain(tail.into_iter())).for_each(|x| *x += 1);
+        }
+    }
+    check(writable(), |layout| {
+        for index in [layout.len() + 1, usize::MAX] {
+            let split = |view: ViewMut<'_, usize>| view.into_par_iter().with_producer(Split(index));
+            check_writes(&layout, split, |_| 1);
         }
     });
 }

@@ -62,3 +62,18 @@ follow_references!(Iter IterMut, Runs RunsMut, Axis AxisMut, Lane LaneMut, Index
 
 has!(Send = true: Values<'static, Dynamic>, Walk<Iter<'static, u8>>, Chunks<'static, u8, Vec<u8>>);
 has!(Send = false: Walk<Iter<'static, OnlySend>>, Chunks<'static, OnlySend, Vec<OnlySend>>);
+
+#[cfg(feature = "rayon")]
+mod parallel {
+    use rayon::iter::IntoParallelIterator;
+    use tensor_core::{Tensor, View, ViewMut};
+
+    use super::*;
+
+    has!(IntoParallelIterator = true:
+        View<'static, OnlySync>, &'static Tensor<OnlySync>, Axis<'static, OnlySync>,
+        ViewMut<'static, OnlySend>, &'static mut Tensor<OnlySend>, LaneMut<'static, OnlySend>);
+    has!(IntoParallelIterator = false:
+        View<'static, OnlySend>, &'static Tensor<OnlySend>, Axis<'static, OnlySend>,
+        ViewMut<'static, OnlySync>, &'static mut Tensor<OnlySync>, LaneMut<'static, OnlySync>);
+}
