@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use tensor_core::{AllocatorHandle, Pool, Tensor};
+use tensor_core::{Pool, Tensor};
 
 use crate::support::{Outcome, counting};
 
@@ -84,7 +84,7 @@ fn interleaved_channels_are_written_and_read_at_once() -> Outcome {
 #[test]
 fn a_pooled_block_passes_between_threads() {
     let pool = Pool::new(1 << 12);
-    let handle = AllocatorHandle::from(pool.clone());
+    let handle = pool.handle();
     together(0..4, |_, mark: i32| {
         for _ in 0..200 {
             let tensor = Tensor::full_in([8, 8], mark, &handle).unwrap();
