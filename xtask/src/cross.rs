@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Cmd, Shell};
 
 use crate::steps::{self, Step};
-use crate::toolchain::{AARCH64, Need, Toolchain, WASM, WINDOWS};
+use crate::toolchain::{AARCH64, Need, Toolchain, WASM, WINDOWS, host};
 use crate::tools::require;
 use crate::workspace::{self, Package};
 
@@ -40,7 +40,8 @@ fn cargo(shell: &Shell, need: Need) -> Result<Cmd<'_>> {
 }
 
 fn rust_version(shell: &Shell, packages: &[Package]) -> Result<()> {
-    let build = cargo(shell, Need::Oldest)?.arg("build");
+    // With a target named, as in the other steps, they all share the macros' builds.
+    let build = cargo(shell, Need::Oldest)?.args(["build", "--target", &host(shell)?]);
     Ok(build.args(workspace::libraries(packages)).run()?)
 }
 

@@ -108,10 +108,10 @@ fn install(shell: &Shell, need: Need) -> Result<Toolchain> {
     let create = |folder: &Path| {
         let (what, rustup) = match need {
             Need::Target(target) => (target, format!("target add {target}")),
-            Need::Source => ("rust-src", "component add rust-src".into()),
-            Need::Oldest => (OLDEST, format!("toolchain install {OLDEST}")),
+            Need::Source => ("the library's source", "component add rust-src".into()),
+            Need::Oldest => ("the oldest version", format!("toolchain install {OLDEST}")),
         };
-        let remedy = format!("Rust {what} is missing: run `rustup {rustup}`");
+        let remedy = format!("no Rust toolchain has {what}: run `rustup {rustup}`");
         tools::require(
             shell,
             "micromamba",
