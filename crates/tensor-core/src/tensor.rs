@@ -219,16 +219,19 @@ impl<S: StorageShared, D: Shape> Clone for TensorBase<S, D> {
 impl<T: ?Sized + Kind, D: Shape, M: Memory> Copy for View<'_, T, D, M> where Layout<D::Rank>: Copy {}
 
 mod sealed {
-    pub(crate) trait Sealed {}
-    impl<S, D: super::Shape> Sealed for super::TensorBase<S, D> {}
-    impl<A: Sealed> Sealed for &A {}
-    impl<A: Sealed> Sealed for &mut A {}
+    use super::{Shape, Storage, TensorBase};
+
+    /// It has the parameters of `AsView`, or a tensor of one type could pose as one of another.
+    pub(crate) trait Sealed<T: ?Sized, M> {}
+    impl<S: Storage, D: Shape> Sealed<S::Elem, S::Memory> for TensorBase<S, D> {}
+    impl<T: ?Sized, M, A: Sealed<T, M>> Sealed<T, M> for &A {}
+    impl<T: ?Sized, M, A: Sealed<T, M>> Sealed<T, M> for &mut A {}
 
     /// Without a seal of its own, another crate could implement `AsViewMut` for a `View` of its own
     /// element type, and have one tensor checked and another written.
     pub(crate) trait Writable {}
-    impl<T: ?Sized, D: super::Shape, M: super::Memory> Writable for super::ViewMut<'_, T, D, M> {}
-    impl<S: super::StorageMut, D: super::Shape> Writable for &mut super::TensorBase<S, D> {}
+    impl<T: ?Sized, D: Shape, M: super::Memory> Writable for super::ViewMut<'_, T, D, M> {}
+    impl<S: super::StorageMut, D: Shape> Writable for &mut TensorBase<S, D> {}
 }
 
 /// An argument that is read: any tensor or view of `T`, or a reference to one. Sealed.
@@ -236,7 +239,7 @@ mod sealed {
     message = "`{Self}` is not a tensor of `{T}` in `{M}` memory",
     note = "`View::from_slice` views a slice, `cast_from` changes the dtype, and `downcast` fixes a `Dynamic` one"
 )]
-pub trait AsView<T: ?Sized + Kind, M: Memory = Host>: sealed::Sealed {
+pub trait AsView<T: ?Sized + Kind, M: Memory = Host>: sealed::Sealed<T, M> {
     /// The storage of the tensor.
     type Storage: Storage<Elem = T, Memory = M>;
     /// What is known of its shape.
