@@ -24,6 +24,7 @@ pub(crate) mod sealed {
         /// # Safety
         ///
         /// The first `len` elements at `base` are initialised, owned, and not used again.
+        #[cfg_attr(not(feature = "alloc"), expect(dead_code))]
         unsafe fn drop_first(_base: *mut u8, _len: usize) {}
 
         /// # Safety
