@@ -14,8 +14,8 @@ use crate::engine::{Affine, Operand, Strided, Threads, copy};
 
 /// Up to this many elements, a scalar loop beats a gather followed by a vector loop.
 const SCALAR: usize = 1 << 12;
-/// A scalar loop of fewer turns is better put outside a longer one.
-const SHORT_LOOP: usize = 8;
+/// A scalar loop of fewer turns spends too much on its own upkeep.
+const SHORT_LOOP: usize = 16;
 /// The bytes of source lines that the first-level cache can be trusted to keep.
 const FIRST_CACHE: usize = 24 << 10;
 /// The same for the second-level cache.
@@ -73,48 +73,47 @@ pub(super) unsafe fn try_convert(
     };
     let in_bytes = |[to, from]: [isize; 2]| [to * sizes[0], from * sizes[1]];
     let axis = |each: &Loop<2>| (each.extent(), in_bytes(each.strides()));
-    let (rest, outer, inner) = match loops.axes() {
-        [] => (&[][..], (1, [0; 2]), (1, sizes)),
-        [only] => (&[][..], (1, [0; 2]), axis(only)),
-        [rest @ .., outer, inner] if rest.len() <= MAX_RANK => (rest, axis(outer), axis(inner)),
-        _ => return false,
-    };
-
-    let has_rows = !stream && inner.1 == sizes && inner.0 >= SHORT_ROW.min(len);
-    if has_rows || (converter.is_primitive() && suits_scalars(loops.axes(), len, sizes, stream)) {
-        for_each_index(
-            rest.len(),
-            |index| axis(&rest[index]),
-            |offsets| {
-                let dst = to.wrapping_offset(offsets[0]);
-                let src = from.wrapping_offset(offsets[1]).cast_const();
-                // SAFETY: these are the two inner loops, at an index of the others.
-                unsafe {
-                    if has_rows {
-                        let (first, (count, [to, from])) = (row(dst, src, inner.0), outer);
-                        converter.run(&Rows {
-                            first,
-                            count,
-                            pitches: [to, from, 0, 0],
-                        })
-                    } else if inner.0 < SHORT_LOOP && outer.0 > inner.0 {
-                        converter.run_grid(&Grid {
-                            dst,
-                            src,
-                            outer: inner,
-                            inner: outer,
-                        })
-                    } else {
-                        converter.run_grid(&Grid {
-                            dst,
-                            src,
-                            outer,
-                            inner,
-                        })
-                    }
+    let all = loops.axes();
+    if all.len() > MAX_RANK + 2 {
+        return false;
+    }
+    let last = all.last().map_or((1, sizes), axis);
+    let has_rows = !stream && last.1 == sizes && last.0 >= SHORT_ROW.min(len);
+    if has_rows || (converter.is_primitive() && suits_scalars(all, len, sizes, stream)) {
+        // The order of a small job matters to no cache, so its longest loops go inside.
+        let (outer, inner) = match !has_rows && len <= SCALAR {
+            true => longest(all),
+            false => (all.len().wrapping_sub(2), all.len().wrapping_sub(1)),
+        };
+        let (first, second) = (outer.min(inner), outer.max(inner));
+        let rest = |index: usize| {
+            let index = index + usize::from(index >= first);
+            axis(&all[index + usize::from(index >= second)])
+        };
+        let outer = all.get(outer).map_or((1, [0; 2]), axis);
+        let inner = all.get(inner).map_or(last, axis);
+        for_each_index(all.len().saturating_sub(2), rest, |offsets| {
+            let dst = to.wrapping_offset(offsets[0]);
+            let src = from.wrapping_offset(offsets[1]).cast_const();
+            // SAFETY: these are the two inner loops, at an index of the others.
+            unsafe {
+                if has_rows {
+                    let (first, (count, [to, from])) = (row(dst, src, inner.0), outer);
+                    converter.run(&Rows {
+                        first,
+                        count,
+                        pitches: [to, from, 0, 0],
+                    })
+                } else {
+                    converter.run_grid(&Grid {
+                        dst,
+                        src,
+                        outer,
+                        inner,
+                    })
                 }
-            },
-        );
+            }
+        });
         return true;
     }
 
@@ -137,6 +136,21 @@ pub(super) unsafe fn try_convert(
     true
 }
 
+/// The positions of the second longest loop and of the longest, out of range if there is none.
+#[inline]
+fn longest(loops: &[Loop<2>]) -> (usize, usize) {
+    let [mut second, mut best] = [(0, usize::MAX); 2];
+    for (index, each) in loops.iter().enumerate() {
+        let this = (each.extent(), index);
+        if this.0 >= best.0 {
+            (second, best) = (best, this);
+        } else if this.0 >= second.0 {
+            second = this;
+        }
+    }
+    (second.1, best.1)
+}
+
 /// Whether one scalar pass beats a gather followed by a vector pass. It does in a small job, and
 /// when a vector holds few elements and the first cache keeps each source line until its next use.
 #[inline]
@@ -145,12 +159,14 @@ fn suits_scalars(loops: &[Loop<2>], len: usize, sizes: [isize; 2], stream: bool)
         return true;
     }
     let stride = |each: &Loop<2>| each.strides()[1].unsigned_abs() * sizes[1] as usize;
-    let Some(inner) = loops
-        .last()
-        .filter(|inner| inner.extent() >= 2 * SHORT_LOOP)
-    else {
+    let Some(inner) = loops.last().filter(|inner| inner.extent() >= SHORT_LOOP) else {
         return false;
     };
+    // A small step through 8-byte elements waits for memory, and a gather would only add a pass.
+    let is_finest = loops.iter().all(|each| stride(each) >= stride(inner));
+    if sizes[1] == 8 && is_finest && (16..LINE).contains(&stride(inner)) {
+        return true;
+    }
     let apart = loops.iter().rev().take_while(|each| stride(each) >= LINE);
     let lines: usize = apart.clone().map(Loop::extent).product();
     // Lines that are a large power of two apart compete for a few of the cache's sets.

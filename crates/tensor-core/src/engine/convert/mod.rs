@@ -54,7 +54,7 @@ mod tiles;
 use tensor_layout::Loops;
 
 use self::converter::Converter;
-use self::plan::{DST, Form, Plan, SCALE};
+use self::plan::{DST, Form, Plan, SCALE, SCRATCH};
 use self::route::Route;
 use self::tiles::{Job, Origin};
 use super::cpu::Level;
@@ -81,6 +81,33 @@ pub(crate) unsafe fn convert(
     affine: Option<Affine<'_>>,
     threads: Threads,
 ) {
+    // SAFETY: the caller's promise.
+    unsafe { convert_within(SCRATCH, shape, dst, src, affine, threads) }
+}
+
+/// How to run a conversion. Any settings give the same result.
+#[derive(Clone, Copy, Debug)]
+struct Settings {
+    level: Level,
+    stream: bool,
+    /// The bytes of stack that it may stage operands in.
+    scratch: usize,
+}
+
+/// [`convert`] with at most `scratch` bytes for staging.
+///
+/// # Safety
+///
+/// As for [`convert`].
+#[inline]
+unsafe fn convert_within(
+    scratch: usize,
+    shape: &[usize],
+    dst: Operand<'_>,
+    src: Operand<'_>,
+    affine: Option<Affine<'_>>,
+    threads: Threads,
+) {
     if shape.contains(&0) {
         return;
     }
@@ -94,7 +121,20 @@ pub(crate) unsafe fn convert(
     let len: usize = shape.iter().product();
     let stream = stream::pays(level, len.saturating_mul(size));
     // SAFETY: the caller's promise.
-    unsafe { convert_with(level, stream, shape, dst, src, affine, threads) }
+    unsafe {
+        convert_with(
+            Settings {
+                level,
+                stream,
+                scratch,
+            },
+            shape,
+            dst,
+            src,
+            affine,
+            threads,
+        )
+    }
 }
 
 /// [`convert`] with its choices made, for a shape that has elements.
@@ -103,8 +143,11 @@ pub(crate) unsafe fn convert(
 ///
 /// As for [`convert`].
 unsafe fn convert_with(
-    level: Level,
-    stream: bool,
+    Settings {
+        level,
+        stream,
+        scratch,
+    }: Settings,
     shape: &[usize],
     dst: Operand<'_>,
     src: Operand<'_>,
@@ -122,7 +165,7 @@ unsafe fn convert_with(
         if !(is_alone && direct::try_convert(&converter, stream, shape, dst, src, affine)) {
             planned(
                 converter.streaming(stream),
-                bytes,
+                [bytes, scratch],
                 shape,
                 dst,
                 src,
@@ -133,7 +176,7 @@ unsafe fn convert_with(
     }
 }
 
-/// Plans and runs a conversion that moves `bytes`.
+/// Plans and runs a conversion that moves `bytes`, and may stage `scratch` of them.
 ///
 /// # Safety
 ///
@@ -141,7 +184,7 @@ unsafe fn convert_with(
 #[inline(never)]
 unsafe fn planned(
     converter: Converter<'_>,
-    bytes: usize,
+    [bytes, scratch]: [usize; 2],
     shape: &[usize],
     dst: Operand<'_>,
     src: Operand<'_>,
@@ -180,7 +223,7 @@ unsafe fn planned(
 
     let plan = match loops {
         [] => Plan::one_element(&forms),
-        _ => Plan::new(loops, &forms),
+        _ => Plan::new(loops, &forms, scratch),
     };
     let job = Job {
         loops,

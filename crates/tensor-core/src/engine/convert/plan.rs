@@ -99,12 +99,13 @@ struct Draft<'a> {
 
 impl Plan {
     /// Plans a walk over `loops`, which are sorted by the destination's strides and not empty.
-    pub(super) fn new(loops: &[Loop<4>], forms: &[Form; 4]) -> Self {
+    /// `scratch` is [`SCRATCH`] or [`SMALL_SCRATCH`].
+    pub(super) fn new(loops: &[Loop<4>], forms: &[Form; 4], scratch: usize) -> Self {
         let mut draft = Draft::one_row(loops, forms);
         let finest = draft.finest_source_loop(0);
         if finest.is_some_and(|(index, _)| index + 1 < loops.len()) {
-            draft.follow_source(forms[SRC].size);
-            draft.follow_destination(SCRATCH);
+            draft.follow_source(forms[SRC].size, scratch);
+            draft.follow_destination(scratch);
         } else {
             // Both sides are walked in order, so a tile need only be large enough to hide its overhead.
             draft.follow_destination(SMALL_SCRATCH);
@@ -263,16 +264,16 @@ impl<'a> Draft<'a> {
     }
 
     /// Spans the source's finest loops, so that a tile uses all of the cache lines that it reads.
-    fn follow_source(&mut self, size: usize) {
-        let mut wanted = (SCRATCH / size).isqrt();
+    fn follow_source(&mut self, size: usize, budget: usize) {
+        let mut wanted = (budget / size).isqrt();
         let inner: usize = self.loops[self.row..].iter().map(Loop::extent).product();
         if inner <= 2 * wanted {
             // Whole rows leave no remainder, and may join into longer ones.
-            self.grow(self.row, usize::MAX, SCRATCH);
+            self.grow(self.row, usize::MAX, budget);
         }
         let mut floor = 0;
         while let Some((index, stride)) = self.finest_source_loop(floor) {
-            let extent = self.grow(index, wanted, SCRATCH);
+            let extent = self.grow(index, wanted, budget);
             if extent >= wanted || extent < self.loops[index].extent() {
                 break;
             }

@@ -9,7 +9,7 @@ use super::ahead::{Ahead, Footprint};
 use super::converter::Converter;
 use super::plan::{BIAS, DST, Plan, SCALE, SCRATCH, SMALL_SCRATCH, SRC, Tile, for_each_index};
 use super::rows::{Coefficient, Row, Rows};
-use super::{convert, packed, route};
+use super::{convert_within, packed, route};
 use crate::DType;
 use crate::engine::{Operand, Strided, Threads, copy, stream};
 
@@ -60,10 +60,17 @@ impl Job<'_> {
     ///
     /// # Safety
     ///
-    /// The operands are as [`convert`] requires, and nothing else uses these tiles' bytes of `dst`.
+    /// The operands are as [`convert`](super::convert) requires, and nothing else uses these tiles' bytes of `dst`.
     pub(super) unsafe fn run(&self, tiles: Range<usize>) {
+        let is_gathered =
+            self.plan.operands[SRC].staged.is_some() && !self.origins[SRC].dtype.is_packed();
         // SAFETY: the caller's promise, and the scratch memory is as large as the plan asks.
-        let mut work = |scratch| unsafe { self.run_in(scratch, tiles.clone()) };
+        let mut work = |scratch| unsafe {
+            match self.is_uncached && is_gathered {
+                true => self.run_fetching(scratch, tiles.clone()),
+                false => self.run_in(scratch, tiles.clone(), None),
+            }
+        };
         if self.plan.scratch <= SMALL_SCRATCH {
             with_scratch::<SMALL_SCRATCH>(&mut work);
         } else {
@@ -71,16 +78,21 @@ impl Job<'_> {
         }
     }
 
+    /// [`run_in`](Self::run_in) with prefetching, whose table only this frame has room for.
+    #[inline(never)]
+    unsafe fn run_fetching(&self, scratch: *mut u8, tiles: Range<usize>) {
+        let footprint = Footprint::new(self.plan, self.sizes[SRC]);
+        // SAFETY: the caller's promise.
+        unsafe { self.run_in(scratch, tiles, Some(&footprint)) }
+    }
+
     /// # Safety
     ///
     /// As for [`run`](Self::run), and `scratch` has room for the plan.
-    unsafe fn run_in(&self, scratch: *mut u8, tiles: Range<usize>) {
+    unsafe fn run_in(&self, scratch: *mut u8, tiles: Range<usize>, footprint: Option<&Footprint>) {
         // What each input's scratch memory holds. Per-channel coefficients are gathered just once.
         let mut held = [None; 4];
         let src = self.origins[SRC];
-        let is_gathered = self.plan.operands[SRC].staged.is_some() && !src.dtype.is_packed();
-        let footprint =
-            (self.is_uncached && is_gathered).then(|| Footprint::new(self.plan, self.sizes[SRC]));
         for number in tiles {
             let tile = self.plan.tile(self.loops, number);
             let rows: [*mut u8; 4] =
@@ -98,7 +110,7 @@ impl Job<'_> {
                     }
                 }
             }
-            let ahead = footprint.as_ref().map(|footprint| {
+            let ahead = footprint.map(|footprint| {
                 let next = src.element(self.plan.tile(self.loops, number + 1).offsets[SRC]);
                 footprint.at(next, tile.shape[..self.plan.rank].iter().product())
             });
@@ -156,7 +168,9 @@ impl Job<'_> {
                         at: staged,
                         dtype: self.arithmetic,
                     };
-                    convert(shape, dst, Operand { at: home, dtype }, None, Threads::One)
+                    // This job's own scratch memory is on the stack already.
+                    let src = Operand { at: home, dtype };
+                    convert_within(SMALL_SCRATCH, shape, dst, src, None, Threads::One)
                 }
             }
         }

@@ -22,7 +22,8 @@ pub(super) unsafe fn copy(size: usize, line: Axis, rows: Axis, at: Cursor) {
         9..16 if crossed => spill::<8, 16>,
         1 if dense => gather::<1>,
         2 if dense => gather::<2>,
-        4 if dense => gather::<4>,
+        // In a short line, the last group repeats more than gathering saves.
+        4 if dense && line.extent >= 4 * GROUP => gather::<4>,
         1 => grid::<Exact<1>>,
         2 => grid::<Exact<2>>,
         3 => grid::<Ends<2>>,

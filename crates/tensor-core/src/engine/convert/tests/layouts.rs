@@ -7,7 +7,7 @@ use tensor_layout::Loops;
 use super::array::{Array, Random};
 use super::{check, is_allowed};
 use crate::DType::{self, *};
-use crate::engine::convert::plan::{DST, Form, Plan, for_each_index};
+use crate::engine::convert::plan::{DST, Form, Plan, SCRATCH, for_each_index};
 
 /// Strides that reach no element twice, unless some axes `broadcast`.
 fn strides(shape: &[usize], broadcast: bool, random: &mut Random) -> Vec<isize> {
@@ -144,6 +144,41 @@ fn tiles_cut_short_on_both_axes_convert() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too slow")]
+fn a_step_through_wide_elements_converts() {
+    let mut random = Random(10);
+    let shape = [3, 41, 50];
+    for strides in [[4200, 101, 2], [150, -450, -3], [1, 400, 7]] {
+        let src = Array::new(F64, &shape, &strides, [0; 3]).filled(&shape, &mut random);
+        check(
+            &shape,
+            Array::new(F32, &shape, &[2100, 51, 1], [0, 0, 64]),
+            &src,
+            None,
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too slow")]
+fn transposed_coefficients_convert_on_a_small_stack() {
+    let work = || {
+        let (mut random, shape) = (Random(11), [150, 170]);
+        let [src, scale, bias] = [U8, F64, F16]
+            .map(|dtype| Array::new(dtype, &shape, &[1, 150], [0; 3]).filled(&shape, &mut random));
+        check(
+            &shape,
+            Array::new(F32, &shape, &[170, 1], [0, 0, 64]),
+            &src,
+            Some([&scale, &bias]),
+        );
+    };
+    let bytes = if cfg!(debug_assertions) { 512 } else { 128 } << 10;
+    let thread = std::thread::Builder::new().stack_size(bytes).spawn(work);
+    thread.unwrap().join().unwrap();
+}
+
+#[test]
 #[cfg(feature = "rayon")]
 #[cfg_attr(miri, ignore = "too slow")]
 fn threads_write_what_one_thread_does() {
@@ -211,7 +246,7 @@ fn tiles_that_may_run_at_once_share_no_byte() {
             random.pick(&[1, 2, 4]),
         );
         let forms = [false, true, true, true].map(|ready| Form { size: 1, ready });
-        let plan = Plan::new(loops, &forms);
+        let plan = Plan::new(loops, &forms, SCRATCH);
 
         let mut owners = std::vec![None; 1 << 19];
         let mut collides = false;

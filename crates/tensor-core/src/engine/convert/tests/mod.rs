@@ -10,7 +10,7 @@ mod values;
 use std::vec::Vec;
 
 use self::array::Array;
-use super::{convert, convert_with};
+use super::{SCRATCH, Settings, convert, convert_with};
 use crate::DType;
 use crate::engine::cpu::Level;
 use crate::engine::{Affine, Threads};
@@ -66,9 +66,18 @@ fn check(shape: &[usize], mut dst: Array, src: &Array, affine: Option<[&Array; 2
         // SAFETY: each array owns the elements that it reaches, and those of `dst` are distinct.
         unsafe {
             match choice {
-                Some((level, stream)) => {
-                    convert_with(level, stream, shape, to, from, affine, Threads::One)
-                }
+                Some((level, stream)) => convert_with(
+                    Settings {
+                        level,
+                        stream,
+                        scratch: SCRATCH,
+                    },
+                    shape,
+                    to,
+                    from,
+                    affine,
+                    Threads::One,
+                ),
                 None => convert(shape, to, from, affine, Threads::One),
             }
         }

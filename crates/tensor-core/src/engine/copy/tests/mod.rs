@@ -319,8 +319,8 @@ fn elements_have_any_size() {
 #[test]
 fn gathers_have_every_tail() {
     for size in [1, 2, 4] {
-        for count in some(7..=25) {
-            case(size, &[(2, 40, 1000), (count, 1, -9)], count).check_as("elements");
+        for count in some(7..=41) {
+            case(size, &[(2, 50, 1000), (count, 1, -9)], count).check_as("elements");
         }
     }
 }
