@@ -147,7 +147,9 @@ def measure(case: Case, peers: Sequence[str], threads: int) -> dict[str, float]:
     return {name: times[name] / times["memcpy"] for name in jobs}
 
 
-def table(title: str, cases: Sequence[Case], peers: Sequence[str], threads: int) -> None:
+def table(
+    title: str, cases: Sequence[Case], peers: Sequence[str], threads: int, limit: float
+) -> None:
     named = [(f"{case.name} {list(case.shape)}", case) for case in cases]
     kept = [
         (name, case) for name, case in named if all(w in f"{title} {name}" for w in sys.argv[1:])
@@ -169,10 +171,11 @@ def table(title: str, cases: Sequence[Case], peers: Sequence[str], threads: int)
             print(f"| {name} |", " | ".join(cells), f"| {leads[-1]:.2f} |", flush=True)
     if leads:
         mean = statistics.geometric_mean(leads)
-        print(f"\n- Over the best peer: geometric mean {mean:.2f}, greatest {max(leads):.2f}\n")
+        print(f"\n- Over the best peer: geometric mean {mean:.2f}, greatest {max(leads):.2f}")
+        print(f"- Above {limit}: {sum(lead > limit for lead in leads)} of {len(leads)}\n")
 
 
 if __name__ == "__main__":
-    table("suite", SUITE, PEERS, 1)
-    table("threads", SUITE, ["PyTorch"], 2)
-    table("random", list(random_family()), ["PyTorch"], 1)
+    table("suite", SUITE, PEERS, 1, 1.1)
+    table("threads", SUITE, ["PyTorch"], 2, 1.0)
+    table("random", list(random_family()), ["PyTorch"], 1, 1.2)

@@ -76,7 +76,8 @@ pub(crate) fn threads(filter: &Filter) -> Table {
     );
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build();
     let pool = pool.unwrap();
-    let all = [16, 1 << 10, 2 << 10, 4 << 10, 16 << 10, 64 << 10].map(|kib| squares(kib << 10));
+    let all =
+        [16, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 64 << 10].map(|kib| squares(kib << 10));
     for (name, change) in all.iter().flatten().filter(|it| filter.keeps(&it.0)) {
         let ratio = pool.install(|| {
             let mut case = change.copy::<f32>(name);
@@ -116,7 +117,7 @@ pub(crate) fn readback(filter: &Filter) -> Table {
         &["ratio"],
     );
     let sum = |values: &[u32]| black_box(values.iter().fold(0u32, |sum, &it| sum.wrapping_add(it)));
-    let all = [1, 16, 32, 48, 64, 68, 96, 128, 256].map(|quarters| squares(quarters << 18));
+    let all = [1, 16, 29, 32, 48, 64, 68, 96, 128, 256].map(|quarters| squares(quarters << 18));
     for (name, change) in all.iter().flatten().filter(|it| filter.keeps(&it.0)) {
         let side = change.shape[0];
         let in_slabs = |rows: usize| {

@@ -72,6 +72,7 @@ pub(crate) fn permutations(filter: &Filter) -> Table {
         table.row(&name, [case.bytes as f64 / 1e6, ratio]);
         ratios.push(ratio);
     }
+    table.count_over(3.0, &ratios);
     table.summarise("tensor-core over memcpy", ratios);
     table
 }
@@ -110,6 +111,7 @@ pub(crate) fn family(filter: &Filter) -> Table {
             ratios.push(ratio);
         }
     }
+    table.count_over(1.2, &ratios);
     table.summarise("tensor-core over ndarray", ratios);
     table
 }

@@ -51,6 +51,15 @@ impl Table {
         self.rows.push((name.to_owned(), cells));
     }
 
+    /// Adds a line under the table with how many of `ratios` exceed `limit`, if any were taken.
+    pub(crate) fn count_over(&mut self, limit: f64, ratios: &[f64]) {
+        let (over, all) = (
+            ratios.iter().filter(|&&it| it > limit).count(),
+            ratios.len(),
+        );
+        (self.notes).extend((all > 0).then(|| format!("Above {limit}: {over} of {all}")));
+    }
+
     /// Adds a line under the table with the geometric mean and the greatest of `ratios`, if any.
     pub(crate) fn summarise(&mut self, what: &str, ratios: impl IntoIterator<Item = f64>) {
         let ratios: Vec<f64> = ratios.into_iter().collect();

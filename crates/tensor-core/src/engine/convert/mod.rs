@@ -54,7 +54,7 @@ mod tiles;
 use tensor_layout::Loops;
 
 use self::converter::Converter;
-use self::plan::{DST, Form, Plan, SCALE, SCRATCH};
+use self::plan::{DST, Form, Plan, SCALE, SCRATCH, SRC};
 use self::route::Route;
 use self::tiles::{Job, Origin};
 use super::cpu::Level;
@@ -225,6 +225,12 @@ unsafe fn planned(
         [] => Plan::one_element(&forms),
         _ => Plan::new(loops, &forms, scratch),
     };
+    // The gaps of a stepped source come through the cache too.
+    let steps = loops.iter().map(|each| each.strides()[SRC].unsigned_abs());
+    let step = steps
+        .min()
+        .unwrap_or(1)
+        .clamp(1, stream::LINE / forms[SRC].size);
     let job = Job {
         loops,
         plan: &plan,
@@ -232,7 +238,7 @@ unsafe fn planned(
         sizes: forms.map(|form| form.size),
         arithmetic,
         converter: converter.streaming(converter.stream && plan.operands[DST].staged.is_none()),
-        is_uncached: converter.stream || bytes >= UNCACHED,
+        is_uncached: converter.stream || bytes.saturating_mul(step) >= UNCACHED,
     };
     let is_shared = plan.tiles_share_bytes(loops, origins[DST].offset, dst.dtype.bits());
     let threads = if is_shared { Threads::One } else { threads };
