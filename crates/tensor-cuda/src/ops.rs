@@ -235,12 +235,13 @@ impl Stream {
         restore(self.cast_erased(erase(src.as_tensor()), src.as_tensor().dtype())?)
     }
 
-    /// Casts `src` into a new row-major tensor: `let half: CudaTensor<f16> = stream.cast(&t)?`.
-    pub fn cast<T: ?Sized + FixedType, U: ?Sized + Typed, A: AsView<U, Cuda>>(
+    /// Casts `src` into a new row-major tensor: `stream.cast::<f16>(&t)?`. Its shape is [`Dyn`], so
+    /// that the dtype is the only parameter to name.
+    pub fn cast<T: ?Sized + FixedType>(
         &self,
-        src: A,
-    ) -> Result<CudaTensor<T, A::Shape>, Error> {
-        restore(self.cast_erased(erase(src.as_tensor()), T::dtype())?)
+        src: &TensorBase<impl Storage<Elem: Typed, Memory = Cuda>, impl Shape>,
+    ) -> Result<CudaTensor<T>, Error> {
+        restore(self.cast_erased(erase(src), T::dtype())?)
     }
 
     /// As [`cast`](Self::cast), to a dtype chosen at run time.

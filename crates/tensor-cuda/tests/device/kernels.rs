@@ -259,7 +259,7 @@ fn bad_operands_are_errors_and_write_nothing() -> Result<(), Error> {
     for (result, message) in cases {
         assert_eq!(result.unwrap_err().to_string(), message);
     }
-    let doubled: CudaTensor<f64> = stream.cast(&dst)?;
+    let doubled: CudaTensor<f64> = stream.cast::<f64>(&dst)?;
     assert_eq!(stream.download(doubled)?.to_vec()?, [1.0; 6]);
     Ok(())
 }
