@@ -1,8 +1,9 @@
 //! A Python extension whose function takes any framework's image and returns one that any can take.
 
-use pyo3::prelude::*;
-use tensor_core::{ForeignCopy, Tensor};
-use tensor_interop::{Error, python::PyTensor};
+use pyo3::{exceptions::PyValueError, prelude::*};
+use tensor_interop::Error;
+use tensor_interop::python::{PyTensor, from_dlpack};
+use tensor_interop::tensor_core::{ForeignCopy, Tensor};
 
 /// Turns an [H, W, 3] image of any dtype into a float32 [3, H, W] one: `(x / 255 - mean) / std`.
 #[pyfunction]
@@ -25,7 +26,20 @@ fn normalise(
     })
 }
 
+/// Writes `x * factor` to `out`, which may be `x`.
+#[pyfunction]
+fn scale(x: PyTensor, factor: f32, out: &Bound<'_, PyAny>) -> Result<(), Error> {
+    if !factor.is_finite() {
+        return Err(PyValueError::new_err("the factor must be finite").into());
+    }
+    let out = from_dlpack(out, Some(false))?; // a write to a copy would be lost
+    let scaled = ForeignCopy::new(&x).convert(&factor, &0.0)?;
+    // SAFETY: as with NumPy's `out`, the caller keeps other threads off the array meanwhile.
+    Ok(unsafe { scaled.write_to_foreign(&out) }?)
+}
+
 #[pymodule]
 fn extension(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(normalise, module)?)
+    module.add_function(wrap_pyfunction!(normalise, module)?)?;
+    module.add_function(wrap_pyfunction!(scale, module)?)
 }

@@ -34,6 +34,10 @@ pub enum Error {
     DlPackNotOurs,
     #[error("the stream handshake failed: {0}")]
     Handshake(tensor_core::HandshakeError),
+    /// Python gets the same exception back, so one function can use `?` on its errors and on ours.
+    #[cfg(feature = "python")]
+    #[error(transparent)]
+    Python(#[from] pyo3::PyErr),
     #[error("{format} has no type for {dtype}; cast the tensor first")]
     #[non_exhaustive]
     NoSuchDType { dtype: DType, format: &'static str },

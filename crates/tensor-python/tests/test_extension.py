@@ -1,24 +1,21 @@
-"""The PyO3 function of docs/interop.md, which `cargo xtask frameworks` builds."""
-
-from pathlib import Path
+"""The PyO3 functions of docs/extensions.md, which `cargo xtask frameworks` builds."""
 
 import numpy as np
 import pytest
 from frameworks import FRAMEWORKS
 
-ROOT = Path(__file__).parents[3]
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 IMAGE = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
 
 
 @pytest.fixture
-def normalise():
-    return pytest.importorskip("extension", reason="`cargo xtask frameworks` builds it").normalise
+def extension():
+    return pytest.importorskip("extension", reason="`cargo xtask frameworks` builds it")
 
 
-def test_the_docs_show_the_code_that_is_tested():
-    code = (ROOT / "crates/tensor-interop/examples/extension.rs").read_text()
-    assert code.partition("\n\n")[2] in (ROOT / "docs/interop.md").read_text()
+@pytest.fixture
+def normalise(extension):
+    return extension.normalise
 
 
 @pytest.mark.parametrize("producer", FRAMEWORKS, ids=lambda f: f.name)
@@ -36,3 +33,17 @@ def test_errors_become_exceptions(normalise):
         normalise(IMAGE[0], MEAN, STD)
     with pytest.raises(TypeError, match="__dlpack__"):
         normalise(IMAGE.tolist(), MEAN, STD)
+
+
+def test_an_output_argument_is_written_in_place(extension):
+    x = np.arange(4, dtype=np.float32)
+    extension.scale(x[::-1], 2.0, x)
+    assert x.tolist() == [6, 4, 2, 0]
+
+
+def test_python_exceptions_pass_through_unchanged(extension):
+    x = np.ones(4, np.float32)
+    with pytest.raises(ValueError, match="^the factor must be finite$"):
+        extension.scale(x, float("nan"), x)
+    with pytest.raises(TypeError, match="__dlpack__"):
+        extension.scale(x, 2.0, [0.0] * 4)

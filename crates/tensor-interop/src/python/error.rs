@@ -16,6 +16,9 @@ impl From<Error> for PyErr {
     /// `BufferError`, a failed allocation `MemoryError`, and anything else `ValueError`. With a
     /// file, a failure of the system or of memory gives `OSError`, and anything else `ValueError`.
     fn from(error: Error) -> Self {
+        if let Error::Python(raised) = error {
+            return raised;
+        }
         let message = error.to_string();
         match error {
             Error::Tensor(Core::Alloc(_)) => PyMemoryError::new_err(message),
