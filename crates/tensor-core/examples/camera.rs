@@ -30,7 +30,7 @@ fn capture(mut buffer: Vec<u8>, free: Sender<Vec<u8>>) -> Result<Tensor<u8>, Err
 
 /// Centres every `step`th pixel of a BGR frame on grey, as planar RGB from 0 to 1.
 fn letterbox(frame: Tensor<u8>, mut slot: ViewMut<'_, f16>) -> Result<(), Error> {
-    let step = Slice::new(.., HEIGHT.max(WIDTH).div_ceil(SIDE) as isize);
+    let step = Slice::new(.., HEIGHT.max(WIDTH).div_ceil(SIDE));
     let rgb = frame.slice((step, step))?.flip(2)?.permute([2, 0, 1])?;
     let [_, height, width] = rgb.extents()?;
     let (top, left) = ((SIDE - height) / 2, (SIDE - width) / 2);

@@ -250,3 +250,26 @@ indices! {
     [const N: usize] [usize; N];
     [] &[usize];
 }
+
+/// A tensor whose type has rank 1, such as a [lane](TensorBase::lanes), takes a bare index.
+impl<T, S: Storage<Elem = T, Memory = Host>, D: Shape<Rank = [usize; 1]>> Index<usize>
+    for TensorBase<S, D>
+{
+    type Output = T;
+
+    #[inline]
+    #[track_caller]
+    fn index(&self, index: usize) -> &T {
+        &self[[index]]
+    }
+}
+
+impl<T, S: StorageMut<Elem = T, Memory = Host>, D: Shape<Rank = [usize; 1]>> IndexMut<usize>
+    for TensorBase<S, D>
+{
+    #[inline]
+    #[track_caller]
+    fn index_mut(&mut self, index: usize) -> &mut T {
+        &mut self[[index]]
+    }
+}

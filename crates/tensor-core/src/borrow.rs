@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use tensor_layout::Layout;
+use tensor_layout::{INFER, Layout};
 
 use crate::raw::check_host;
 use crate::storage::{Mut, Raw, Ref};
@@ -11,6 +11,9 @@ use crate::{DType, Dynamic, Error, Host, View, ViewMut};
 /// The row-major layout of `shape`, which must have `len` elements.
 #[inline]
 pub(crate) fn exact_layout(shape: &[usize], len: usize) -> Result<Layout, Error> {
+    if shape.contains(&INFER) {
+        return infer_layout(shape, len);
+    }
     let layout = Layout::row_major(shape)?;
     if layout.len() == len {
         Ok(layout)
@@ -20,6 +23,11 @@ pub(crate) fn exact_layout(shape: &[usize], len: usize) -> Result<Layout, Error>
             found: len,
         })
     }
+}
+
+fn infer_layout(shape: &[usize], len: usize) -> Result<Layout, Error> {
+    let inferred = Layout::row_major([len])?.reshape(shape)?;
+    Ok(inferred.to_row_major())
 }
 
 /// The row-major layout of `shape`, which must fill `len` bytes of `dtype`.
@@ -65,7 +73,7 @@ unsafe fn describe(
 }
 
 impl<'a, T> View<'a, T> {
-    /// Views a slice as a row-major tensor.
+    /// Views a slice as a row-major tensor. One extent may be [`INFER`].
     ///
     /// # Errors
     ///

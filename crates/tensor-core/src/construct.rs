@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use tensor_alloc::{AllocatorHandle, Buffer};
-use tensor_layout::{Const, ConstShape, Dyn, Layout, MAX_RANK};
+use tensor_layout::{ConstShape, Dyn, Layout, MAX_RANK};
 
 use crate::allocate::Blank;
 use crate::borrow::{exact_byte_layout, exact_layout};
@@ -11,14 +11,14 @@ use crate::clone::Filling;
 use crate::kind::UNTAGGED;
 use crate::raw::check_host;
 use crate::storage::{Holding, Owned, Raw};
-use crate::{DType, Dynamic, Element, Error, FixedType, Host, Refused, Tensor, Typed, View};
+use crate::{DType, Dynamic, Element, Error, FixedType, Host, Kind, Refused, Tensor, Typed, View};
 
 /// # Constructors
 ///
 /// These give a row-major tensor of [`Dyn`] shape, and fail if the shape is too large or the memory
 /// can't be had. Each one that allocates has an `_in` form that takes the allocator.
 impl<T> Tensor<T> {
-    /// Takes over a `Vec` without a copy.
+    /// Takes over a `Vec` without a copy. One extent may be [`INFER`](crate::INFER).
     ///
     /// ```
     /// let t = tensor_core::Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3])?;
@@ -167,7 +167,7 @@ fn zeroed<T: ?Sized + Typed>(
     Ok(unsafe { Blank::new(layout, dtype, true, allocator)?.finish() })
 }
 
-impl<T: ?Sized + FixedType> Tensor<T> {
+impl<T: ?Sized + Kind> Tensor<T> {
     /// Zeros, of a plain or a [`Packed`](crate::Packed) type. Large ones cost nothing until they are touched.
     ///
     /// ```
@@ -175,15 +175,18 @@ impl<T: ?Sized + FixedType> Tensor<T> {
     /// assert_eq!(t.as_slice(), Some(&[0.0; 6][..]));
     /// # Ok::<(), tensor_core::Error>(())
     /// ```
-    pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self, Error> {
+    pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self, Error>
+    where
+        T: FixedType,
+    {
         Self::zeros_in(shape, &AllocatorHandle::system())
     }
 
     /// As [`zeros`](Self::zeros), from `allocator`.
-    pub fn zeros_in(
-        shape: impl AsRef<[usize]>,
-        allocator: &AllocatorHandle,
-    ) -> Result<Self, Error> {
+    pub fn zeros_in(shape: impl AsRef<[usize]>, allocator: &AllocatorHandle) -> Result<Self, Error>
+    where
+        T: FixedType,
+    {
         Self::zeros_with_layout_in(Layout::row_major(shape)?, allocator)
     }
 
@@ -192,15 +195,18 @@ impl<T: ?Sized + FixedType> Tensor<T> {
     /// # Errors
     ///
     /// Also if the layout may overlap.
-    pub fn zeros_with_layout(layout: Layout) -> Result<Self, Error> {
+    pub fn zeros_with_layout(layout: Layout) -> Result<Self, Error>
+    where
+        T: FixedType,
+    {
         Self::zeros_with_layout_in(layout, &AllocatorHandle::system())
     }
 
     /// As [`zeros_with_layout`](Self::zeros_with_layout), from `allocator`.
-    pub fn zeros_with_layout_in(
-        layout: Layout,
-        allocator: &AllocatorHandle,
-    ) -> Result<Self, Error> {
+    pub fn zeros_with_layout_in(layout: Layout, allocator: &AllocatorHandle) -> Result<Self, Error>
+    where
+        T: FixedType,
+    {
         zeroed(layout, T::dtype(), allocator)
     }
 }
@@ -265,12 +271,11 @@ impl<T: ?Sized + FixedType, D: ConstShape> Tensor<T, D, Host> {
 
 macro_rules! nested_arrays {
     ($($array:ty: ($($extent:ident)*) $($flatten:ident)*;)*) => {$(
-        impl<T: Element, $(const $extent: usize),*> From<$array> for Tensor<T, ($(Const<$extent>,)*)> {
-            /// Moves the array to the heap as a `Vec` would, and puts its extents in the type.
+        impl<T: Element, $(const $extent: usize),*> From<$array> for Tensor<T> {
+            /// Moves the array to the heap as a `Vec` would. Like every plain constructor, it gives a [`Dyn`] shape.
             fn from(array: $array) -> Self {
                 let data = Vec::from(array)$(.$flatten())*;
-                let tensor = Tensor::<T>::from_vec(data, [$($extent),*]).map_err(Error::from);
-                tensor.and_then(Tensor::into_shape).expect("an array has the shape of its type")
+                Self::from_vec(data, [$($extent),*]).expect("an array has the shape of its type")
             }
         }
     )*};

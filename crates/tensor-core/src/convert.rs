@@ -57,11 +57,11 @@ mod sealed {
 
 /// The scale or the bias of [`convert_from`](TensorBase::convert_from). Sealed.
 ///
-/// It is a number; an array or slice of numbers, which runs along the last axis; or a tensor or view
+/// It is a number; an array, slice or `&Vec` of numbers, which runs along the last axis; or a tensor or view
 /// that broadcasts to the destination.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be a scale or a bias",
-    note = "pass a number, an array, a slice such as `&vec[..]`, or a host tensor"
+    note = "pass a number, an array, a slice, `&vec`, or a host tensor"
 )]
 pub trait Coefficient: sealed::Sealed {}
 
@@ -86,6 +86,13 @@ impl<T: Element, const N: usize> sealed::Sealed for [T; N] {
     }
 }
 
+#[cfg(feature = "alloc")]
+impl<T: Element> sealed::Sealed for &alloc::vec::Vec<T> {
+    fn coefficients(&self) -> Result<View<'_, Dynamic>, Error> {
+        Ok(View::from_slice(self, [self.len()])?.into_dynamic())
+    }
+}
+
 impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> sealed::Sealed for TensorBase<S, D> {
     fn coefficients(&self) -> Result<View<'_, Dynamic>, Error> {
         self.view().into_dynamic().into_shape()
@@ -107,13 +114,16 @@ impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> sealed::Sealed for &Tenso
 ///
 /// Scratch memory is on the stack. With `std`, an optimised build takes about 100 KB of it for a
 /// large transposing conversion, and twice that if the coefficients need one too.
-impl<S: StorageMut<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// As [`copy_from`](Self::copy_from), casting each element to this tensor's dtype.
     ///
     /// # Errors
     ///
     /// If `src` does not broadcast, or the cast is from complex to real. Nothing is written then.
-    pub fn cast_from<U: ?Sized + Typed>(&mut self, src: impl AsView<U>) -> Result<(), Error> {
+    pub fn cast_from<U: ?Sized + Typed>(&mut self, src: impl AsView<U>) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         self.cast_from_on(src, Threads::One)
     }
 
@@ -142,7 +152,10 @@ impl<S: StorageMut<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
         src: impl AsView<U>,
         scale: impl Coefficient,
         bias: impl Coefficient,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         self.convert_from_on(src, scale, bias, Threads::One)
     }
 
@@ -150,7 +163,10 @@ impl<S: StorageMut<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
         &mut self,
         src: impl AsView<U>,
         threads: Threads,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let src = src.as_tensor();
         let dtype = src.dtype();
         check_cast(dtype, self.dtype())?;
@@ -166,7 +182,10 @@ impl<S: StorageMut<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
         scale: impl Coefficient,
         bias: impl Coefficient,
         threads: Threads,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (src, scale, bias) = (src.as_tensor(), scale.coefficients()?, bias.coefficients()?);
         check_affine([src.dtype(), scale.dtype(), bias.dtype()], self.dtype())?;
         let layouts = (
@@ -198,7 +217,7 @@ pub(crate) fn spread<'a>(mut operand: Operand<'a>, strides: &'a [isize]) -> Oper
 }
 
 #[cfg(feature = "alloc")]
-impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<S: Storage<Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Casts the elements into a new row-major tensor, by the rules of [`cast_from`](Self::cast_from).
     ///
     /// ```
@@ -210,7 +229,10 @@ impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// # Errors
     ///
     /// If the cast is from complex to real, or the memory can't be had.
-    pub fn cast<U: ?Sized + FixedType>(&self) -> Result<Tensor<U, D>, Error> {
+    pub fn cast<U: ?Sized + FixedType>(&self) -> Result<Tensor<U, D>, Error>
+    where
+        S::Elem: Typed,
+    {
         self.cast_in(&AllocatorHandle::system())
     }
 
@@ -218,12 +240,18 @@ impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
     pub fn cast_in<U: ?Sized + FixedType>(
         &self,
         allocator: &AllocatorHandle,
-    ) -> Result<Tensor<U, D>, Error> {
+    ) -> Result<Tensor<U, D>, Error>
+    where
+        S::Elem: Typed,
+    {
         self.cast_on(U::dtype(), allocator, Threads::One)
     }
 
     /// As [`cast`](Self::cast), to a dtype chosen at run time.
-    pub fn cast_to(&self, dtype: DType) -> Result<Tensor<Dynamic, D>, Error> {
+    pub fn cast_to(&self, dtype: DType) -> Result<Tensor<Dynamic, D>, Error>
+    where
+        S::Elem: Typed,
+    {
         self.cast_to_in(dtype, &AllocatorHandle::system())
     }
 
@@ -232,7 +260,10 @@ impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
         &self,
         dtype: DType,
         allocator: &AllocatorHandle,
-    ) -> Result<Tensor<Dynamic, D>, Error> {
+    ) -> Result<Tensor<Dynamic, D>, Error>
+    where
+        S::Elem: Typed,
+    {
         self.cast_on(dtype, allocator, Threads::One)
     }
 
@@ -242,7 +273,10 @@ impl<S: Storage<Elem: Typed, Memory = Host>, D: Shape> TensorBase<S, D> {
         dtype: DType,
         allocator: &AllocatorHandle,
         threads: Threads,
-    ) -> Result<Tensor<U, D>, Error> {
+    ) -> Result<Tensor<U, D>, Error>
+    where
+        S::Elem: Typed,
+    {
         let dtype = U::FIXED.unwrap_or(dtype);
         check_cast(self.dtype(), dtype)?;
         let blank = Blank::new(self.layout().to_row_major(), dtype, false, allocator)?;

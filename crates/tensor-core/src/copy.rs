@@ -42,7 +42,7 @@ impl<S: Storage, D: Shape> TensorBase<S, D> {
     }
 }
 
-impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T: ?Sized + CloneKind, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Overwrites each element with the one at the same index of `src`, which is broadcast to this
     /// shape. The layouts may differ in any way.
     ///
@@ -59,7 +59,10 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
     ///
     /// If `src` does not broadcast, or has another run-time dtype. Nothing is written then.
     #[inline]
-    pub fn copy_from(&mut self, src: impl AsView<T>) -> Result<(), Error> {
+    pub fn copy_from(&mut self, src: impl AsView<T>) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (src, tag) = (src.as_tensor(), self.raw().tag);
         T::check_same(tag, src.raw().tag)?;
         // SAFETY: both reach valid elements of one type, and `self`'s are distinct and exclusive.
@@ -76,10 +79,13 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
     }
 }
 
-impl<T: Clone, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T: Clone, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Overwrites every element with a clone of `value`. To fill a packed or run-time dtype, use
     /// [`cast_from`](Self::cast_from) on [`View::from_ref`](crate::View::from_ref).
-    pub fn fill(&mut self, value: T) {
+    pub fn fill(&mut self, value: T)
+    where
+        S: StorageMut,
+    {
         self.copy_from(crate::View::from_ref(&value))
             .expect("rank 0 broadcasts to every shape");
     }

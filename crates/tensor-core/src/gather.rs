@@ -4,13 +4,13 @@
 use tensor_alloc::AllocatorHandle;
 use tensor_layout::{Dyn, Layout, Loops, MAX_RANK, Position, Shape};
 
+#[cfg(feature = "alloc")]
+use crate::Tensor;
 use crate::clone::sealed::Job;
 use crate::engine::{Indices, Strided};
 use crate::join::{check_shape, resized};
 use crate::walk::for_each_offset;
-use crate::{AsView, CloneKind, DType, Error, Host, StorageMut, TensorBase};
-#[cfg(feature = "alloc")]
-use crate::{Storage, Tensor};
+use crate::{AsView, CloneKind, DType, Error, Host, Storage, StorageMut, TensorBase};
 #[cfg(feature = "alloc")]
 use crate::{allocate::Blank, builder::Builder};
 
@@ -232,7 +232,7 @@ impl<T: ?Sized + CloneKind, S: Storage<Elem = T, Memory = Host>, D: Shape> Tenso
     }
 }
 
-impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T: ?Sized + CloneKind, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Overwrites slice `i` along `axis` with slice `indices[i]` of `src`, for every `i`.
     ///
     /// # Errors
@@ -244,7 +244,10 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
         axis: impl Position,
         indices: impl AsRef<[I]>,
         src: impl AsView<T>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (src, tag) = (src.as_tensor(), self.raw().tag);
         T::check_same(tag, src.raw().tag)?;
         let picks = Picks::new(src.shape(), axis, indices.as_ref())?;
@@ -276,7 +279,10 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
         axis: impl Position,
         indices: impl AsRef<[I]>,
         src: impl AsView<T>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (src, tag) = (src.as_tensor(), self.raw().tag);
         T::check_same(tag, src.raw().tag)?;
         let picks = Picks::new(self.shape(), axis, indices.as_ref())?;

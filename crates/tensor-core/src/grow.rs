@@ -83,7 +83,12 @@ impl<T: ?Sized + Typed + CloneKind, R: Rank> Tensor<T, R> {
     pub fn append(&mut self, axis: impl Position, src: impl AsView<T>) -> Result<(), Error> {
         let (axis, src) = (axis.to_axis(self.rank())?, src.as_tensor());
         T::check_same(self.dtype(), src.dtype())?;
-        let (extent, added) = (self.shape()[axis], src.shape().get(axis).map_or(1, |&n| n));
+        // A source of another rank is most likely one slice that lacks the axis, so the error says 1.
+        let same_rank = src.rank() == self.rank();
+        let (extent, added) = (
+            self.shape()[axis],
+            if same_rank { src.shape()[axis] } else { 1 },
+        );
         let shape = &mut [0; MAX_RANK][..self.rank()];
         shape.copy_from_slice(self.shape());
         shape[axis] = added;

@@ -6,7 +6,7 @@ use tensor_layout::{Dyn, Layout, MAX_RANK, Position, Shape};
 
 #[cfg(feature = "alloc")]
 use crate::Tensor;
-use crate::{AsView, CloneKind, Error, Host, StorageMut, TensorBase, View};
+use crate::{AsView, CloneKind, Error, Host, Storage, StorageMut, TensorBase, View};
 #[cfg(feature = "alloc")]
 use crate::{allocate::Blank, builder::Builder, clone::sealed::Job};
 
@@ -191,8 +191,8 @@ impl<T: ?Sized + CloneKind> Tensor<T> {
     ///
     /// ```
     /// # use tensor_core::Tensor;
-    /// let a = Tensor::from([[1, 2], [3, 4]]).into_dyn();
-    /// let b = Tensor::from([[5], [6]]).into_dyn();
+    /// let a = Tensor::from([[1, 2], [3, 4]]);
+    /// let b = Tensor::from([[5], [6]]);
     /// assert_eq!(Tensor::concat(1, [&a, &b])?.to_vec2()?, [[1, 2, 5], [3, 4, 6]]);
     /// # Ok::<(), tensor_core::Error>(())
     /// ```
@@ -244,7 +244,7 @@ impl<T: ?Sized + CloneKind> Tensor<T> {
     }
 }
 
-impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T: ?Sized + CloneKind, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Overwrites this tensor with `parts`, laid end to end along an axis.
     ///
     /// # Errors
@@ -255,7 +255,10 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
         &mut self,
         axis: impl Position,
         parts: impl AsRef<[A]>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         Join::new(Along::Existing, axis, parts.as_ref())?.write(self)
     }
 
@@ -268,7 +271,10 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
         &mut self,
         axis: impl Position,
         parts: impl AsRef<[A]>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         Join::new(Along::New, axis, parts.as_ref())?.write(self)
     }
 }

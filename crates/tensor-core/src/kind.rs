@@ -69,7 +69,7 @@ pub trait Kind: sealed::SealedKind {
 /// [`Dynamic`](crate::Dynamic). Sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no dtype",
-    note = "casts and bridges take an `Element`, such as `f32` or `i64`, or `Packed<_>` or `Dynamic`"
+    note = "casts and bridges take an `Element`, such as `f32` or `i64`, or `Packed<_>` or `Dynamic`; `map` converts any other type, such as `usize`"
 )]
 pub trait Typed: Kind<Value: Copy> + sealed::SealedTyped + Send + Sync + 'static {}
 

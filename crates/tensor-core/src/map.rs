@@ -5,9 +5,9 @@ use tensor_alloc::AllocatorHandle;
 use tensor_layout::{Loops, Shape};
 
 use crate::walk::{for_each_offset, for_each_tiled};
-use crate::{AsView, Error, Host, Kind, StorageMut, TensorBase};
+use crate::{AsView, Error, Host, Kind, Storage, StorageMut, TensorBase};
 #[cfg(feature = "alloc")]
-use crate::{Storage, Tensor, allocate::Blank, kind::UNTAGGED};
+use crate::{Tensor, allocate::Blank, kind::UNTAGGED};
 
 /// Drops the elements that an unfinished `map` has built, by retracing its walk.
 #[cfg(feature = "alloc")]
@@ -87,7 +87,7 @@ impl<T: ?Sized + Kind, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase
     }
 }
 
-impl<T, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Calls `f` on each element, in the order in which they lie in memory.
     ///
     /// ```
@@ -96,7 +96,10 @@ impl<T, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// t.map_inplace(|x| *x = (*x).max(0));
     /// assert_eq!(t.as_slice(), Some(&[0, 2, 0][..]));
     /// ```
-    pub fn map_inplace(&mut self, mut f: impl FnMut(&mut T)) {
+    pub fn map_inplace(&mut self, mut f: impl FnMut(&mut T))
+    where
+        S: StorageMut,
+    {
         let base = self.base_ptr().cast::<T>();
         let loops = Loops::by_stride(self.shape(), [self.strides()]);
         for_each_offset(&loops, [self.layout().offset()], move |[at]| {
@@ -123,7 +126,10 @@ impl<T, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
         &mut self,
         src: impl AsView<A>,
         mut f: impl FnMut(&mut T, &A::Value),
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (base, src) = (self.base_ptr().cast::<T>(), src.as_tensor());
         let (spread, src) = (src.layout().broadcast_like(self.layout())?, src.raw());
         let loops = Loops::by_stride(self.shape(), [self.strides(), spread.strides()]);
@@ -156,7 +162,10 @@ impl<T, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
         a: impl AsView<A>,
         b: impl AsView<B>,
         mut f: impl FnMut(&A::Value, &B::Value) -> T,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (base, a, b) = (self.base_ptr().cast::<T>(), a.as_tensor(), b.as_tensor());
         let (spread_a, a) = (a.layout().broadcast_like(self.layout())?, a.raw());
         let (spread_b, b) = (b.layout().broadcast_like(self.layout())?, b.raw());

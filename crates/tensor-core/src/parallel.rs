@@ -13,15 +13,21 @@ use crate::{
 ///
 /// Each `par_` method gives the same result as its namesake. It uses the caller's rayon pool when
 /// the job is large enough to gain, and the calling thread otherwise.
-impl<T: ?Sized + Typed, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T: ?Sized + Typed, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// [`copy_from`](Self::copy_from) on rayon's threads.
-    pub fn par_copy_from(&mut self, src: impl AsView<T>) -> Result<(), Error> {
+    pub fn par_copy_from(&mut self, src: impl AsView<T>) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         T::check_same(self.dtype(), src.as_tensor().dtype())?;
         self.par_cast_from(src)
     }
 
     /// [`cast_from`](Self::cast_from) on rayon's threads.
-    pub fn par_cast_from<U: ?Sized + Typed>(&mut self, src: impl AsView<U>) -> Result<(), Error> {
+    pub fn par_cast_from<U: ?Sized + Typed>(&mut self, src: impl AsView<U>) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         self.cast_from_on(src, Threads::Pool)
     }
 
@@ -31,7 +37,10 @@ impl<T: ?Sized + Typed, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Tensor
         src: impl AsView<U>,
         scale: impl Coefficient,
         bias: impl Coefficient,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         self.convert_from_on(src, scale, bias, Threads::Pool)
     }
 }

@@ -8,9 +8,9 @@ use tensor_layout::{Layout, Loops, MAX_RANK, Rank, Shape, Slices};
 use crate::clone::sealed::Job;
 use crate::engine::Strided;
 use crate::join::check_shape;
-use crate::{CloneKind, DType, Error, Host, StorageMut, TensorBase};
+use crate::{CloneKind, DType, Error, Host, Storage, StorageMut, TensorBase};
 
-impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
+impl<T: ?Sized + CloneKind, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
     /// Copies the region `from` over the region `to`, as if it were all read before any is written.
     /// Both are given as to [`slice`](Self::slice), and they may overlap.
     ///
@@ -27,7 +27,10 @@ impl<T: ?Sized + CloneKind, S: StorageMut<Elem = T, Memory = Host>, D: Shape> Te
     ///
     /// If a region is out of bounds, their shapes differ, or a temporary copy can't be had, as it
     /// never can without `alloc`. Nothing is written then.
-    pub fn copy_within(&mut self, from: impl Slices, to: impl Slices) -> Result<(), Error> {
+    pub fn copy_within(&mut self, from: impl Slices, to: impl Slices) -> Result<(), Error>
+    where
+        S: StorageMut,
+    {
         let (from, to) = (
             self.view().slice(from)?,
             self.view().slice(to)?.into_parts().1,

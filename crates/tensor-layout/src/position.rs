@@ -14,7 +14,7 @@ pub(crate) mod sealed {
     }
 }
 
-/// An integer that names an axis, an index or a bound. A negative one counts from the end.
+/// An integer that names an axis, an index, a bound or a step. A negative one counts from the end.
 ///
 /// It is implemented for `usize`, `isize`, `i32`, `u32` and `i64`, so that literals, counters and
 /// token ids need no cast. Sealed.

@@ -37,9 +37,9 @@ enum Rule {
 impl Slice {
     /// Every `step`th index of `range`.
     #[inline]
-    pub fn new(range: impl Into<Self>, step: isize) -> Self {
+    pub fn new(range: impl Into<Self>, step: impl Position) -> Self {
         Self {
-            step,
+            step: step.saturate(),
             ..range.into()
         }
     }

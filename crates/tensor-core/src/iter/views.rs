@@ -190,19 +190,25 @@ impl<T: ?Sized + Kind, M: Memory, S: Storage<Elem = T, Memory = M>, D: Shape> Te
     }
 }
 
-impl<T, M: Memory, S: StorageMut<Elem = T, Memory = M>, D: Shape> TensorBase<S, D> {
+impl<T, M: Memory, S: Storage<Elem = T, Memory = M>, D: Shape> TensorBase<S, D> {
     /// As [`axis_iter`](Self::axis_iter), for writing. The views can be held together.
     #[inline]
     pub fn axis_iter_mut(
         &mut self,
         axis: impl Position,
-    ) -> Result<AxisIter<Mut<'_, T, M>, D::Rank>, Error> {
+    ) -> Result<AxisIter<Mut<'_, T, M>, D::Rank>, Error>
+    where
+        S: StorageMut,
+    {
         self.view_mut().into_axis_iter(axis)
     }
 
     /// As [`lanes`](Self::lanes), for writing. The views can be held together.
     #[inline]
-    pub fn lanes_mut(&mut self, axis: impl Position) -> Result<Lanes<Mut<'_, T, M>>, Error> {
+    pub fn lanes_mut(&mut self, axis: impl Position) -> Result<Lanes<Mut<'_, T, M>>, Error>
+    where
+        S: StorageMut,
+    {
         self.view_mut().into_lanes(axis)
     }
 }

@@ -28,7 +28,7 @@ pub trait Storage: sealed::Sealed + Sized {
 /// A storage that can be written through: [`Owned`] or [`Mut`]. Sealed.
 #[diagnostic::on_unimplemented(
     message = "this tensor is read-only",
-    note = "borrow with `view_mut()` in place of `view()`, or call `make_mut()` on a `SharedTensor`"
+    note = "borrow with `view_mut()` in place of `view()`, call `make_mut()` on a `SharedTensor`, or copy with `to_contiguous()`"
 )]
 pub trait StorageMut: Storage {}
 

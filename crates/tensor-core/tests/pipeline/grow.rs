@@ -146,6 +146,10 @@ fn a_refusal_leaves_the_tensor_as_it_was() {
         "expected shape [1, 3], but found [1, 1]",
     );
     refused(
+        t.append(0, ones(&[3])),
+        "expected shape [1, 3], but found [3]",
+    );
+    refused(
         t.append(1, ones(&[2])),
         "expected shape [2, 1], but found [2]",
     );

@@ -6,7 +6,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::rc::Rc;
 use std::sync::MutexGuard;
 
-use tensor_core::{Const, Dynamic, Error, Packed, Shape, SharedTensor, Tensor, U4, View, ViewMut};
+use tensor_core::{
+    Const, Dynamic, Error, INFER, Packed, Shape, SharedTensor, Slice, Tensor, U4, View, ViewMut,
+};
 
 use crate::support::Outcome;
 
@@ -17,12 +19,46 @@ fn plain_constructors_infer_as_written() -> Outcome {
     let c: Tensor<f32, [usize; 2]> = a.into_shape()?;
     let d = Tensor::from([[1, 2], [3, 4]]);
     assert_eq!(b.shape(), c.shape());
-    let d: Tensor<i32, (Const<2>, Const<2>)> = d;
+    assert_eq!(Tensor::concat(1, [&b, &d])?.shape(), [2, 5]);
+    let d: Tensor<i32, (Const<2>, Const<2>)> = d.into_shape()?;
 
     fn twice<D: Shape>(t: Tensor<i32, D>) -> Tensor<i32, D> {
         t.transpose().transpose()
     }
     assert_eq!(twice(d.clone()), d);
+    Ok(())
+}
+
+#[test]
+fn arguments_take_the_types_that_callers_have() -> Outcome {
+    let (step, gains) = (2usize, vec![10.0f32, 100.0]);
+    let rows = Tensor::from_vec(vec![1u8, 2, 3, 4, 5, 6], [INFER, 2])?;
+    let mut out: Tensor<f32> = Tensor::zeros([2, 2])?;
+    out.convert_from(rows.view().slice(Slice::new(.., step))?, &gains, 0.0)?;
+    for mut lane in out.lanes_mut(1)? {
+        lane[1] += lane[0];
+    }
+    assert_eq!(out, Tensor::from([[10.0, 210.0], [50.0, 650.0]]));
+    Ok(())
+}
+
+#[test]
+fn the_length_of_the_data_gives_an_inferred_extent() -> Outcome {
+    for (len, asked, shape) in [(6, [3, INFER], [3, 2]), (0, [INFER, 4], [0, 4])] {
+        let mut data = vec![0u8; len];
+        assert_eq!(View::from_slice(&data, asked)?.shape(), shape);
+        assert_eq!(ViewMut::from_slice(&mut data, asked)?.shape(), shape);
+        assert_eq!(
+            SharedTensor::from_owner(data.clone(), asked)?.shape(),
+            shape
+        );
+        assert_eq!(Tensor::from_vec(data, asked)?.into_vec()?.len(), len);
+    }
+    for asked in [[INFER, 2], [INFER, INFER], [INFER, 0]] {
+        let refused = Tensor::from_vec(vec![1, 2, 3], asked).unwrap_err();
+        assert!(refused.to_string().contains("INFER"), "{refused}");
+        assert_eq!(refused.into_inner(), [1, 2, 3]);
+    }
     Ok(())
 }
 
