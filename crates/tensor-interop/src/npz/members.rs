@@ -87,6 +87,12 @@ fn directory(file: &Region) -> Result<Vec<Record>, Cause> {
     };
     let mut zip =
         ZipArchive::new(BufReader::with_capacity(1024, file.reader())).map_err(damaged)?;
+    // A member starts the file, so a directory that counts from elsewhere lies inside some member.
+    if zip.offset() != 0 {
+        return Err(
+            "the zip archive is truncated: its last directory is an inner archive's".into(),
+        );
+    }
     if zip.has_duplicate_names() {
         return Err("two members have the same name".into());
     }
@@ -115,12 +121,9 @@ fn directory(file: &Region) -> Result<Vec<Record>, Cause> {
 
 /// The entry for a member, or none if neither its name nor its first bytes are an npy file's.
 fn entry(record: Record, region: Region) -> Result<Option<Entry>, Cause> {
+    let stem = record.name.strip_suffix(".npy");
     // macOS adds a namesake of each file that it archives, for its attributes.
-    let stem = record
-        .name
-        .strip_suffix(".npy")
-        .filter(|name| !name.starts_with("__MACOSX/"));
-    let mut is_npy = stem.is_some();
+    let mut is_npy = stem.is_some_and(|name| !name.starts_with("__MACOSX/"));
     let open = || -> Result<_, Cause> {
         let mut member = Member {
             region: Arc::new(region),

@@ -90,8 +90,8 @@ pub unsafe fn map(path: impl AsRef<Path>) -> Result<Archive, Error> {
 ///
 /// # Errors
 ///
-/// If NumPy lacks a dtype, or a name is repeated, too long or has a NUL: nothing is written then.
-/// Or if `writer` fails.
+/// If NumPy lacks a dtype, or a name is repeated, is another's with `.npy` added, is above 65,000
+/// bytes or has a NUL: nothing is written then. Or if `writer` fails.
 pub fn write<T: ?Sized + Typed, M: HostAccessible>(
     mut writer: impl Write,
     tensors: impl IntoIterator<Item = (impl AsRef<str>, impl AsView<T, M>)>,

@@ -3,6 +3,7 @@
 use alloc::format;
 use alloc::vec::Vec;
 use core::cell::Cell;
+use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 
 use tensor_core::{AsView, Typed};
@@ -14,8 +15,8 @@ use crate::file::encode::{erase, write_elements};
 use crate::file::{Cause, HostAccessible, check_distinct};
 use crate::npy::header;
 
-/// A member's name takes at most `u16::MAX` bytes, `.npy` included.
-const MAX_NAME_LEN: usize = u16::MAX as usize - 4;
+/// A member's name shares 64 KiB with the rest of its zip header, padding included.
+const MAX_NAME_LEN: usize = 65_000;
 
 pub(super) fn write<T: ?Sized + Typed, M: HostAccessible>(
     writer: &mut dyn Write,
@@ -23,6 +24,7 @@ pub(super) fn write<T: ?Sized + Typed, M: HostAccessible>(
 ) -> Result<(), Cause> {
     let tensors = Vec::from_iter(tensors);
     check_distinct(tensors.iter().map(|(name, _)| name.as_ref()))?;
+    let names: HashSet<_> = tensors.iter().map(|(name, _)| name.as_ref()).collect();
     let mut members = Vec::new();
     for (name, tensor) in &tensors {
         let (name, view) = (name.as_ref(), erase(tensor));
@@ -34,6 +36,13 @@ pub(super) fn write<T: ?Sized + Typed, M: HostAccessible>(
         }
         if name.contains('\0') {
             return Err(format!("the name {name:?} has a NUL, where NumPy would cut it").into());
+        }
+        // NumPy looks a name up among the members first, and theirs end in `.npy`.
+        if let Some(stem) = name
+            .strip_suffix(".npy")
+            .filter(|stem| names.contains(stem))
+        {
+            return Err(format!("NumPy would give {stem:?} for {name:?}; rename one").into());
         }
         let header = header::encode(view.dtype(), view.shape());
         members.push((
@@ -72,7 +81,7 @@ fn unwrap_io(error: ZipError) -> Cause {
     }
 }
 
-/// Discards all that follows a failure.
+/// Discards all that follows a failure or a panic.
 ///
 /// A `ZipWriter` that is dropped adds its directory, which would make half an archive look whole,
 /// and prints to the standard error if it can't.
@@ -83,10 +92,9 @@ struct Fuse<'a> {
 
 impl Write for Fuse<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.is_cut.get() {
-            self.writer
-                .write_all(bytes)
-                .inspect_err(|_| self.is_cut.set(true))?;
+        if !self.is_cut.replace(true) {
+            self.writer.write_all(bytes)?;
+            self.is_cut.set(false);
         }
         Ok(bytes.len())
     }

@@ -1,6 +1,7 @@
 //! Reading and writing `.npz` files.
 
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
@@ -80,12 +81,15 @@ fn numpys_archives_open_and_a_refused_member_spoils_no_other() {
 #[test]
 fn what_is_written_reads_back() {
     let tensor = counting(&[3, 4]);
+    let longest = "n".repeat(65_000);
     let views = [
         ("a/b", tensor.t()),
+        ("__MACOSX/b", tensor.t()),
+        (&longest, tensor.t()),
         ("", tensor.view()),
         ("重み.npy", tensor.view().select(0, 1).unwrap()),
     ];
-    for count in [0, 3] {
+    for count in [0, views.len()] {
         let mut file = Vec::new();
         npz::write(&mut file, views[..count].iter().cloned()).unwrap();
         for archive in open_npz(&file) {
@@ -100,7 +104,7 @@ fn what_is_written_reads_back() {
 
 #[test]
 fn what_numpy_could_not_read_is_refused_before_a_byte_is_written() {
-    let long = "n".repeat(65532);
+    let long = "n".repeat(65_001);
     let cases = [
         ("a", DType::U8, "two tensors are named \"a\""),
         (
@@ -109,7 +113,8 @@ fn what_numpy_could_not_read_is_refused_before_a_byte_is_written() {
             "tensor \"b\": npy has no type for bfloat16",
         ),
         ("b\0c", DType::U8, "NUL"),
-        (&long, DType::U8, "65532 bytes is above the limit"),
+        (&long, DType::U8, "65001 bytes is above the limit"),
+        ("a.npy", DType::U8, "NumPy would give \"a\" for \"a.npy\""),
     ];
     for (name, dtype, cause) in cases {
         let zeros = |(name, dtype)| (name, Tensor::zeros_of([2], dtype).unwrap());
@@ -139,6 +144,43 @@ fn repeated_overlapping_and_truncated_members_are_refused() {
             assert_refused(archive, cause);
         }
     }
+}
+
+#[test]
+fn a_truncated_archive_does_not_open_as_one_that_it_holds() {
+    for count in [0, 1] {
+        let (mut inner, mut outer) = (Vec::new(), Vec::new());
+        npz::write(&mut inner, vec![("inner", counting(&[2])); count]).unwrap();
+        let blob = Tensor::copy_from_bytes(&inner, DType::U8, [inner.len()]).unwrap();
+        npz::write(&mut outer, [("blob", blob)]).unwrap();
+        for archive in open_npz(&outer) {
+            assert_eq!(names(&archive.unwrap()), ["blob"]);
+        }
+        for archive in open_npz(&outer[..outer.len() - 30]) {
+            assert_refused(archive, "truncated");
+        }
+    }
+}
+
+#[test]
+fn a_writer_that_panics_is_not_called_again() {
+    /// Panics when it is given the elements, and counts the calls from that one on.
+    struct Panicking(usize);
+    impl Write for Panicking {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += usize::from(self.0 > 0 || bytes.len() == 40_000);
+            assert_ne!(self.0, 1, "on purpose");
+            Ok(bytes.len())
+        }
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    // The name makes the directory too long to stay in a buffer.
+    let (mut writer, name) = (Panicking(0), "n".repeat(20_000));
+    let write = || npz::write(&mut writer, [(name, counting(&[10_000]))]);
+    assert!(catch_unwind(AssertUnwindSafe(write)).is_err());
+    assert_eq!(writer.0, 1);
 }
 
 #[test]
