@@ -29,8 +29,13 @@ pub(crate) fn replace<E: From<Error>>(
         Err(error) => return Err(failed(error)),
     };
     let target = follow_links(path);
-    let (mut temporary, mut file) = create_beside(&target).map_err(failed)?;
     let is_replacing = permissions.is_some();
+    if is_replacing && target != path && !target.exists() {
+        // `/dev/fd/N` can lead to such a file. Writing it in place would change its mappings.
+        let cause = "the file that it leads to has no name, so it can't be replaced";
+        return Err(write_error(path.display(), cause).into());
+    }
+    let (mut temporary, mut file) = create_beside(&target).map_err(failed)?;
     if let Some(permissions) = permissions {
         file.set_permissions(permissions).map_err(failed)?;
     }

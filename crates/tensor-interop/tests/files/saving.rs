@@ -172,3 +172,18 @@ fn saving_keeps_a_link_and_the_permissions() {
         (136, 0o600)
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_descriptor_of_a_removed_file_is_refused() {
+    use std::os::fd::AsRawFd;
+    let folder = Folder::new();
+    let path = folder.put("x", "old");
+    let file = fs::File::open(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    for save in SAVERS {
+        assert_refused(save(path.as_ref(), counting(&[2]).view()), "has no name");
+    }
+    assert_eq!(folder.count(), 0);
+}
