@@ -119,6 +119,11 @@ fn with_path<R: Send>(
     let path: PathBuf = os.call_method1("fsdecode", (&given,))?.extract()?;
     let error = match py.detach(|| job(&path)) {
         Ok(result) => return Ok(result),
+        // A tensor of read-only memory is copied for Python, and there was no room.
+        Err(Error::Tensor(cause @ tensor_core::Error::Alloc(_))) => {
+            let message = format!("can't read {}: {cause}", path.display());
+            return Err(PyOSError::new_err(message));
+        }
         Err(error) => PyErr::from(error),
     };
     // The error holds only a printable form of the name.

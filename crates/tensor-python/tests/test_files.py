@@ -240,6 +240,20 @@ def test_a_disk_that_fills_leaves_the_old_file(path, save, load):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits mappings by RLIMIT_DATA")
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_file_that_does_not_fit_in_memory_is_an_os_error(path, copy):
+    np.lib.format.open_memmap(path, "w+", np.uint8, (1 << 30,))
+    script = f"""
+import resource, sys, tensor_bridge
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 28, 1 << 28))
+tensor_bridge.load_npy(sys.argv[1], copy={copy})
+"""
+    command = [sys.executable, "-c", script, path]
+    child = subprocess.run(command, check=False, capture_output=True, text=True)
+    assert f"OSError: can't read {path}: " in child.stderr
+
+
 def test_a_pipe_is_served_by_another_thread_since_the_gil_is_released(tmp_path):
     # In a process of its own, where a deadlock ends in a timeout.
     script = """if True:
