@@ -23,7 +23,7 @@ const INFLATE_RATIO: u64 = 32;
 /// An npz or safetensors file whose headers are read and checked.
 ///
 /// A tensor's data is read, shared or copied only when it is asked for, and outlives the archive.
-/// A tensor that can't be had, such as one of an unknown dtype, leaves the others readable.
+/// A tensor that can't be had, such as one of a dtype that we lack, leaves the others readable.
 #[derive(Debug)]
 pub struct Archive {
     origin: String,

@@ -13,7 +13,7 @@ use super::decode::swap_bytes;
 const BLOCK_BYTES: usize = 4 << 20;
 
 /// The memory of a tensor that can be written to a file: [`Host`], or [`Foreign`] memory that the
-/// host can reach. Sealed.
+/// host can reach. Writing the elements of any other device is an error. Sealed.
 pub trait HostAccessible: Memory + sealed::Sealed {}
 
 impl HostAccessible for Host {}
