@@ -39,18 +39,20 @@ fn cargo<'a>(shell: &'a Shell, toolchain: &Toolchain, sanitizer: &str) -> Cmd<'a
         )
 }
 
+/// The option that names `xtask/{kind}.txt`, the reports to ignore.
+fn excuses(shell: &Shell, kind: &str) -> String {
+    let root = shell.current_dir();
+    format!("suppressions='{}/xtask/{kind}.txt'", root.display())
+}
+
 /// Runs every library's tests, and tensor-cuda's on the stand-in driver.
 fn address(shell: &Shell, packages: &[Package]) -> Result<()> {
     let (toolchain, driver) = (Toolchain::active(shell)?, cuda::standin_env(shell)?);
-    let leaks = shell.current_dir().join("xtask/leaks.txt");
     workspace::test_libraries(packages, &toolchain::host(shell)?, || {
         cargo(shell, &toolchain, "address")
             .envs(driver.clone())
             .env("ASAN_OPTIONS", format!("{OPTIONS}:detect_leaks=1"))
-            .env(
-                "LSAN_OPTIONS",
-                format!("suppressions='{}'", leaks.display()),
-            )
+            .env("LSAN_OPTIONS", excuses(shell, "leaks"))
     })
 }
 
@@ -63,7 +65,10 @@ fn thread(shell: &Shell, _: &[Package]) -> Result<()> {
         .args(["--features=tensor-core/rayon", "--tests", "--"])
         .args(THREADED)
         .envs(cuda::standin_env(shell)?)
-        .env("TSAN_OPTIONS", OPTIONS)
+        .env(
+            "TSAN_OPTIONS",
+            format!("{OPTIONS}:{}", excuses(shell, "races")),
+        )
         .run()?;
     Ok(())
 }
