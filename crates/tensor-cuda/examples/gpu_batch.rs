@@ -5,7 +5,8 @@
 //! ```
 #![forbid(unsafe_code)]
 
-#[path = "../../tensor-interop/examples/batch/input.rs"]
+// A link to the file of tensor-interop's example, which a package replaces with a copy.
+#[path = "batch/input.rs"]
 mod input;
 
 use std::process::ExitCode;

@@ -1,0 +1,1 @@
+../../../tensor-interop/examples/batch/input.rs
