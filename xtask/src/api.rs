@@ -62,6 +62,8 @@ fn document(shell: &Shell, packages: &[Package]) -> Result<PathBuf> {
 }
 
 /// The package's features and public items, a line each. Auto traits are among them.
+///
+/// rustdoc leaves out a foreign trait's impl for an alias, so those are written for `TensorBase`.
 fn list(shell: &Shell, package: &Package, json: PathBuf) -> Result<String> {
     let found: serde_json::Value = serde_json::from_str(&shell.read_file(&json)?)?;
     let (found, (format, rust)) = (&found["format_version"], FORMAT);

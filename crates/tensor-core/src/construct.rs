@@ -11,7 +11,9 @@ use crate::clone::Filling;
 use crate::kind::UNTAGGED;
 use crate::raw::check_host;
 use crate::storage::{Holding, Owned, Raw};
-use crate::{DType, Dynamic, Element, Error, FixedType, Host, Kind, Refused, Tensor, Typed, View};
+use crate::{
+    DType, Dynamic, Element, Error, FixedType, Host, Kind, Refused, Tensor, TensorBase, Typed, View,
+};
 
 /// # Constructors
 ///
@@ -271,7 +273,7 @@ impl<T: ?Sized + FixedType, D: ConstShape> Tensor<T, D, Host> {
 
 macro_rules! nested_arrays {
     ($($array:ty: ($($extent:ident)*) $($flatten:ident)*;)*) => {$(
-        impl<T: Element, $(const $extent: usize),*> From<$array> for Tensor<T> {
+        impl<T: Element, $(const $extent: usize),*> From<$array> for TensorBase<Owned<T>> {
             /// Moves the array to the heap as a `Vec` would. Like every plain constructor, it gives a [`Dyn`] shape.
             fn from(array: $array) -> Self {
                 let data = Vec::from(array)$(.$flatten())*;

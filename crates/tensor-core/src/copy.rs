@@ -153,7 +153,7 @@ impl<T: Clone, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBase<S, D> {
 }
 
 #[cfg(feature = "alloc")]
-impl<T: ?Sized + CloneKind, D: Shape> Clone for Tensor<T, D> {
+impl<T: ?Sized + CloneKind, D: Shape> Clone for TensorBase<crate::Owned<T>, D> {
     /// A deep, row-major copy from the same allocator.
     ///
     /// # Panics

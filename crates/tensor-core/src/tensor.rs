@@ -216,7 +216,10 @@ impl<S: StorageShared, D: Shape> Clone for TensorBase<S, D> {
     }
 }
 
-impl<T: ?Sized + Kind, D: Shape, M: Memory> Copy for View<'_, T, D, M> where Layout<D::Rank>: Copy {}
+impl<T: ?Sized + Kind, D: Shape, M: Memory> Copy for TensorBase<Ref<'_, T, M>, D> where
+    Layout<D::Rank>: Copy
+{
+}
 
 mod sealed {
     use super::{Shape, Storage, TensorBase};

@@ -6,7 +6,7 @@ use tensor_layout::Shape;
 
 use super::offsets::{Offsets, clone_iterator, offset_iterator};
 use crate::storage::Raw;
-use crate::{Host, Storage, StorageMut, TensorBase, Typed, View, ViewMut};
+use crate::{Host, Mut, Ref, Storage, StorageMut, TensorBase, Typed};
 
 /// A host storage whose elements are handed out as `P`, which sets variance and the auto traits.
 /// It grants nothing by itself, so it may be copied even if `P` may not.
@@ -159,7 +159,7 @@ impl<T: ?Sized + Typed, S: Storage<Elem = T, Memory = Host>, D: Shape> TensorBas
     }
 }
 
-impl<'a, T, D: Shape> IntoIterator for View<'a, T, D> {
+impl<'a, T, D: Shape> IntoIterator for TensorBase<Ref<'a, T>, D> {
     type Item = &'a T;
     type IntoIter = Iter<'a, T>;
 
@@ -172,7 +172,7 @@ impl<'a, T, D: Shape> IntoIterator for View<'a, T, D> {
     }
 }
 
-impl<'a, T, D: Shape> IntoIterator for ViewMut<'a, T, D> {
+impl<'a, T, D: Shape> IntoIterator for TensorBase<Mut<'a, T>, D> {
     type Item = &'a mut T;
     type IntoIter = IterMut<'a, T>;
 

@@ -5,7 +5,7 @@ use rayon::iter::{IndexedParallelIterator, IntoParallelIterator, ParallelIterato
 use tensor_layout::Shape;
 
 use super::{Iter, IterMut};
-use crate::{Host, Storage, StorageMut, TensorBase, View, ViewMut};
+use crate::{Host, Mut, Ref, Storage, StorageMut, TensorBase};
 
 mod sealed {
     /// An iterator that can be cut in two.
@@ -91,8 +91,8 @@ macro_rules! tensors {
 }
 
 tensors! {
-    ['a, T: Sync] View<'a, T, D> => Iter<'a, T>;
-    ['a, T: Send] ViewMut<'a, T, D> => IterMut<'a, T>;
+    ['a, T: Sync] TensorBase<Ref<'a, T>, D> => Iter<'a, T>;
+    ['a, T: Send] TensorBase<Mut<'a, T>, D> => IterMut<'a, T>;
     ['a, T: Sync + 'a, S: Storage<Elem = T, Memory = Host>] &'a TensorBase<S, D> => Iter<'a, T>;
     ['a, T: Send + 'a, S: StorageMut<Elem = T, Memory = Host>] &'a mut TensorBase<S, D> => IterMut<'a, T>;
 }

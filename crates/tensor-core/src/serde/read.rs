@@ -11,14 +11,14 @@ use tensor_layout::{Layout, MAX_RANK, Shape};
 use super::values::{self, Value};
 use super::{NAME, VERSION, swap_if_big_endian};
 use crate::allocate::try_collect;
-use crate::{DType, Dynamic, Error, SharedTensor, Tensor, Typed};
+use crate::{DType, Dynamic, Error, Owned, Shared, Tensor, TensorBase, Typed};
 
 /// A format may name a field by its place here, so the order is part of the stored format.
 const FIELDS: &[&str] = &["version", "dtype", "shape", "bytes", "values"];
 
 /// Reads what any tensor or view wrote, into a row-major tensor. The dtype must be `T`'s, unless
 /// that is [`Dynamic`], and the shape must satisfy `D`.
-impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for Tensor<T, D> {
+impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for TensorBase<Owned<T>, D> {
     fn deserialize<R: Deserializer<'de>>(reader: R) -> Result<Self, R::Error> {
         let tensor = reader.deserialize_struct(NAME, FIELDS, TensorVisitor)?;
         let tensor = tensor.downcast::<T>().map_err(Error::from);
@@ -27,7 +27,7 @@ impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for Tensor<T, D> {
 }
 
 /// As for [`Tensor`]. Tensors that shared memory when they were written get their own.
-impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for SharedTensor<T, D> {
+impl<'de, T: ?Sized + Typed, D: Shape> Deserialize<'de> for TensorBase<Shared<T>, D> {
     fn deserialize<R: Deserializer<'de>>(reader: R) -> Result<Self, R::Error> {
         let tensor = Tensor::deserialize(reader)?;
         tensor.try_into_shared().map_err(DeError::custom)
