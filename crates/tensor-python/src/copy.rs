@@ -36,20 +36,21 @@ pub(crate) fn copy(
     threads: ThreadCount,
 ) -> PyResult<()> {
     let py = dst.py();
-    let coefficients = || match (scale, bias) {
-        (None, None) => PyResult::Ok(None),
+    // These come first: reading one can run Python code, which could free an array's elements.
+    let affine = match (scale, bias) {
+        (None, None) => None,
         // Adding -0 changes no number, not even a zero's sign.
-        _ => Ok(Some([
+        _ => Some([
             coefficient("scale", scale, 1.0)?,
             coefficient("bias", bias, -0.0)?,
-        ])),
+        ]),
     };
     if let Some(dst) = numpy::Array::new(dst)
         && let Some(src) = numpy::Array::new(src)
         && let (Some(dst), Some(src)) = (dst.view(), src.view())
         && src.rank() <= dst.rank()
     {
-        return on_host(py, &dst, &src, coefficients()?.as_ref(), threads);
+        return on_host(py, &dst, &src, affine.as_ref(), threads);
     }
 
     let dst = args::array(dst, Some(false))?;
@@ -58,7 +59,6 @@ pub(crate) fn copy(
     while src.rank() > dst.rank() && src.shape()[0] == 1 {
         src = src.squeeze(0).map_err(raise)?;
     }
-    let affine = coefficients()?;
     if device::is_cuda(&dst) {
         return py.detach(|| device::cuda::write(&dst, &src, affine.as_ref()));
     }

@@ -82,7 +82,9 @@ impl<'py> Array<'py> {
         let behind = dtype.byte_len(layout.offset()).ok()?;
         let base = NonNull::new(interface.data.wrapping_sub(behind))?;
         let state = &self.states[usize::from(interface.flags & WRITEABLE != 0)];
-        // SAFETY: the layout reaches the array's elements from the lowest, and they outlive `self`.
+        // SAFETY: the layout reaches the array's elements from the lowest. The capsule keeps them,
+        // except from `__setstate__` and an unchecked `resize`, which count as writes: the program
+        // makes none during a call.
         unsafe { View::from_raw_bytes(base, dtype, layout, Foreign::CPU, state) }.ok()
     }
 }

@@ -53,6 +53,18 @@ def test_a_subclass_of_numpys_array_exports_itself():
     assert dst.tolist() == [2, 2, 2]
 
 
+@pytest.mark.parametrize("src", [np.ones(1), torch.ones(1)], ids=["borrowed", "imported"])
+def test_a_coefficient_may_reallocate_the_destination(src):
+    class Scale:
+        def __float__(self):
+            dst.resize(1000, refcheck=False)
+            return 2.0
+
+    dst = np.zeros(3)
+    tb.copy(dst, src, scale=Scale())
+    assert_same(dst, np.full(1000, 2.0))
+
+
 @pytest.mark.parametrize(
     ("scale", "bias"),
     [
