@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use tensor_alloc::{AllocatorHandle, Buffer};
-use tensor_layout::{ConstShape, Dyn, Layout, MAX_RANK};
+use tensor_layout::{Const, ConstShape, Dyn, Layout, MAX_RANK};
 
 use crate::allocate::Blank;
 use crate::borrow::{exact_byte_layout, exact_layout};
@@ -273,11 +273,15 @@ impl<T: ?Sized + FixedType, D: ConstShape> Tensor<T, D, Host> {
 
 macro_rules! nested_arrays {
     ($($array:ty: ($($extent:ident)*) $($flatten:ident)*;)*) => {$(
-        impl<T: Element, $(const $extent: usize),*> From<$array> for TensorBase<Owned<T>> {
-            /// Moves the array to the heap as a `Vec` would. Like every plain constructor, it gives a [`Dyn`] shape.
+        impl<T: Element, $(const $extent: usize),*> From<$array>
+            for TensorBase<Owned<T>, ($(Const<$extent>,)*)>
+        {
+            /// Moves the array to the heap as a `Vec` would, and puts its extents in the type.
+            /// [`into_dyn`](TensorBase::into_dyn) makes it a plain `Tensor<T>`.
             fn from(array: $array) -> Self {
                 let data = Vec::from(array)$(.$flatten())*;
-                Self::from_vec(data, [$($extent),*]).expect("an array has the shape of its type")
+                let tensor = Tensor::<T>::from_vec(data, [$($extent),*]).map_err(Error::from);
+                tensor.and_then(Tensor::into_shape).expect("an array has the shape of its type")
             }
         }
     )*};

@@ -191,8 +191,8 @@ impl<T: ?Sized + CloneKind> Tensor<T> {
     ///
     /// ```
     /// # use tensor_core::Tensor;
-    /// let a = Tensor::from([[1, 2], [3, 4]]);
-    /// let b = Tensor::from([[5], [6]]);
+    /// let a = Tensor::from([[1, 2], [3, 4]]).into_dyn();
+    /// let b = Tensor::from([[5], [6]]).into_dyn();
     /// assert_eq!(Tensor::concat(1, [&a, &b])?.to_vec2()?, [[1, 2, 5], [3, 4, 6]]);
     /// # Ok::<(), tensor_core::Error>(())
     /// ```

@@ -220,8 +220,7 @@ impl<S: Storage, D: Shape> TensorBase<S, D> {
     ///
     /// ```
     /// # use tensor_core::{Const, Tensor};
-    /// let line = Tensor::from([1, 2, 3, 4, 5, 6]).into_shape::<(Const<6>,)>()?;
-    /// let t = line.reshape_const::<(Const<3>, Const<2>)>()?;
+    /// let t = Tensor::from([1, 2, 3, 4, 5, 6]).reshape_const::<(Const<3>, Const<2>)>()?;
     /// assert_eq!(t[[2, 0]], 5);
     /// # Ok::<(), tensor_core::Error>(())
     /// ```
@@ -230,8 +229,7 @@ impl<S: Storage, D: Shape> TensorBase<S, D> {
     ///
     /// ```compile_fail,E0080
     /// # use tensor_core::{Const, Tensor};
-    /// let line = Tensor::from([1, 2, 3, 4, 5, 6]).into_shape::<(Const<6>,)>().unwrap();
-    /// let t = line.reshape_const::<(Const<4>, Const<2>)>();
+    /// let t = Tensor::from([1, 2, 3, 4, 5, 6]).reshape_const::<(Const<4>, Const<2>)>();
     /// ```
     ///
     /// # Errors

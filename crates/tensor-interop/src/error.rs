@@ -34,10 +34,10 @@ pub enum Error {
     DlPackNotOurs,
     #[error("the stream handshake failed: {0}")]
     Handshake(tensor_core::HandshakeError),
-    /// Python gets the same exception back, so one function can use `?` on its errors and on ours.
-    #[cfg(feature = "python")]
+    /// An exception, which downcasts to `PyErr`. Python gets it back unchanged, so one function can
+    /// use `?` on its errors and on ours.
     #[error(transparent)]
-    Python(#[from] pyo3::PyErr),
+    Python(Box<dyn core::error::Error + Send + Sync>),
     #[error("{format} has no type for {dtype}; cast the tensor first")]
     #[non_exhaustive]
     NoSuchDType { dtype: DType, format: &'static str },

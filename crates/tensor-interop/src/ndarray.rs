@@ -4,7 +4,7 @@
 //! use tensor_core::Tensor;
 //! use tensor_interop::ndarray::{from_array, to_view};
 //!
-//! let t = Tensor::from([[1.0, 2.0], [3.0, 4.0]]).into_shape::<[usize; 2]>()?; // `dot` needs a rank
+//! let t = Tensor::from([[1.0, 2.0], [3.0, 4.0]]);
 //! let product = to_view(t.view()).dot(&to_view(t.t()));
 //! assert_eq!(from_array(product)?.to_vec()?, [5.0, 11.0, 11.0, 25.0]);
 //! # Ok::<(), tensor_interop::Error>(())

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{IntoPyDict, PyTuple};
 use tensor_core::{DType, Error, ForeignTensor};
 use tensor_interop::python;
 
@@ -144,6 +144,21 @@ impl Tensor {
     ) -> PyResult<Bound<'py, PyAny>> {
         // SAFETY: by the protocol, a consumer names a stream that is alive.
         unsafe { python::dlpack(py, &self.0, stream, max_version, dl_device, copy) }
+    }
+
+    /// Without this, `numpy.asarray` would wrap the tensor as an object.
+    #[pyo3(signature = (dtype = None, copy = None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<&Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let numpy = this.py().import("numpy")?;
+        // Versions of NumPy that lack the keyword never pass it.
+        let keywords = |copy: Option<bool>| copy.map(|it| ("copy", it)).into_py_dict(this.py());
+        let array = numpy.call_method("from_dlpack", (this,), Some(&keywords(copy)?))?;
+        let forbidden = copy.filter(|&copy| !copy);
+        numpy.call_method("asarray", (array, dtype), Some(&keywords(forbidden)?))
     }
 
     #[pyo3(signature = (requested_schema = None))]

@@ -159,3 +159,15 @@ def test_bad_input_raises_with_its_cause(attempt, error, cause):
 def test_repr():
     expected = "Tensor(shape=(6,), strides=(-2,), dtype='float32', device='cpu')"
     assert repr(wrap(sample())[0, ::-1, 0]) == expected
+
+
+def test_numpy_takes_a_tensor_as_an_array():
+    a = np.arange(6, dtype=np.int32).reshape(2, 3)
+    t = tb.from_dlpack(a)
+    assert np.shares_memory(np.asarray(t[:, 1:]), a)
+    assert not np.shares_memory(np.array(t), a)
+    assert_same(np.asarray(t[::-1], np.float32), a[::-1].astype(np.float32))
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(t, np.float32, copy=False)
+    with pytest.raises(BufferError, match="negative strides"):
+        np.asarray(t[::-1], copy=False)

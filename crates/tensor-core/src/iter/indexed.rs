@@ -202,9 +202,8 @@ impl<T, S: Storage<Elem = T, Memory = Host>, D: Shape<Rank: Indexable>> TensorBa
     ///
     /// ```
     /// # use tensor_core::Tensor;
-    /// let t = Tensor::from([[0, 1], [10, 11]]).into_shape::<[usize; 2]>()?;
+    /// let t = Tensor::from([[0, 1], [10, 11]]);
     /// assert!(t.indexed_iter().all(|([i, j], &x)| x == 10 * i as i32 + j as i32));
-    /// # Ok::<(), tensor_core::Error>(())
     /// ```
     #[inline]
     pub fn indexed_iter(&self) -> Indexed<Iter<'_, T>, D::Rank> {

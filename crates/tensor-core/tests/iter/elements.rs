@@ -118,7 +118,7 @@ fn indices_go_with_their_elements() {
 
 #[test]
 fn indices_are_arrays_at_a_static_rank() {
-    let mut t: Tensor<u64, [usize; 2]> = Tensor::from([[0; 3]; 2]).into_shape().unwrap();
+    let mut t = Tensor::from([[0u64; 3]; 2]);
     for ([row, column], x) in t.indexed_iter_mut() {
         *x = (10 * row + column) as u64;
     }

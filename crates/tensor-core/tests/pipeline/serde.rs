@@ -37,7 +37,7 @@ fn bits(tensor: &Any) -> (DType, &[usize], &[u8]) {
 fn fixture_contents() -> Vec<Any> {
     let names = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 \
         float64 complex64 complex128 float8_e4m3fn float8_e5m2 uint1 uint2 uint4 int2 int4 float4_e2m1fn";
-    let numbers = Tensor::from([[0.0, 1.0, -2.5], [3.0, 100.25, -7.0]]);
+    let numbers = Tensor::from([[0.0, 1.0, -2.5], [3.0, 100.25, -7.0]]).into_dyn();
     let mut all = Vec::from_iter(
         names
             .split(' ')

@@ -19,8 +19,7 @@ fn plain_constructors_infer_as_written() -> Outcome {
     let c: Tensor<f32, [usize; 2]> = a.into_shape()?;
     let d = Tensor::from([[1, 2], [3, 4]]);
     assert_eq!(b.shape(), c.shape());
-    assert_eq!(Tensor::concat(1, [&b, &d])?.shape(), [2, 5]);
-    let d: Tensor<i32, (Const<2>, Const<2>)> = d.into_shape()?;
+    let d: Tensor<i32, (Const<2>, Const<2>)> = d;
 
     fn twice<D: Shape>(t: Tensor<i32, D>) -> Tensor<i32, D> {
         t.transpose().transpose()

@@ -11,14 +11,24 @@ use tensor_core::{Error as Core, LayoutError};
 
 use crate::Error;
 
+impl From<PyErr> for Error {
+    fn from(raised: PyErr) -> Self {
+        Self::Python(raised.into())
+    }
+}
+
 impl From<Error> for PyErr {
     /// An index gives `IndexError`, a dtype `TypeError`, an exchange that can't be made
     /// `BufferError`, a failed allocation `MemoryError`, and anything else `ValueError`. With a
     /// file, a failure of the system or of memory gives `OSError`, and anything else `ValueError`.
     fn from(error: Error) -> Self {
-        if let Error::Python(raised) = error {
-            return raised;
-        }
+        let error = match error {
+            Error::Python(cause) => match cause.downcast::<PyErr>() {
+                Ok(raised) => return *raised,
+                Err(cause) => Error::Python(cause),
+            },
+            other => other,
+        };
         let message = error.to_string();
         match error {
             Error::Tensor(Core::Alloc(_)) => PyMemoryError::new_err(message),

@@ -154,7 +154,6 @@ fn the_order_of_the_axes_in_memory_is_applied_once() {
 #[test]
 fn static_ranks_stay_static_and_use_no_heap() {
     let fixed = Tensor::from([[1, 2], [3, 4]]);
-    let fixed = fixed.into_shape::<[usize; 2]>().unwrap();
     let typed: ArrayView2<'_, i32> = to_view(fixed.t());
     assert_eq!(typed, array![[1, 3], [2, 4]]);
     let eight = counting(&[1; 8]).into_shape::<[usize; 8]>().unwrap();
