@@ -75,6 +75,9 @@ mod linux {
         if !std::path::Path::new("/sys/kernel/mm/transparent_hugepage").exists() {
             return eprintln!("skipped: this kernel has no transparent huge pages");
         }
+        if std::env::var_os("TENSOR_EMULATED").is_some() {
+            return eprintln!("skipped: qemu does not pass the advice on to the kernel");
+        }
         for size in [8 << 20, 64 << 20] {
             let buffer = Buffer::uninit(bytes(size), &SYSTEM).unwrap();
             let flags = mapping_field(&buffer, "VmFlags:");
