@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
-use tensor_core::{Dynamic, SharedTensor, Tensor};
+use tensor_core::{DType, Dynamic, SharedTensor, Tensor};
 use tensor_interop::file::Archive;
 use tensor_interop::{Error, npy, npz, safetensors};
 use zip::ZipWriter;
@@ -114,6 +114,11 @@ fn accepted<T>(result: Result<T, Error>) -> Option<T> {
     result.map_err(|error| error.to_string()).ok()
 }
 
+/// Whether npy files of `dtype`, which ml_dtypes writes, are read but not written.
+fn is_only_read(dtype: DType) -> bool {
+    matches!(dtype, DType::BF16 | DType::F8E5M2)
+}
+
 fn check_npy(file: &[u8]) -> bool {
     let shared = accepted(npy::from_bytes::<Dynamic>(file.to_vec()));
     let streamed = accepted(npy::read::<Dynamic>(file));
@@ -123,7 +128,10 @@ fn check_npy(file: &[u8]) -> bool {
     };
     bits::assert_same(shared.view(), streamed.view());
     let mut file = Vec::new();
-    npy::write(&mut file, &shared).unwrap();
+    if let Err(error) = npy::write(&mut file, &shared) {
+        assert!(is_only_read(shared.dtype()), "{error}");
+        return true;
+    }
     let again: Tensor<Dynamic> = npy::read(&file[..]).unwrap();
     bits::assert_same(again.view(), shared.view());
     true
@@ -137,7 +145,13 @@ fn check_npz(file: &[u8]) -> bool {
     let (mut file, named) = (Vec::new(), tensors.iter().map(|(name, it)| (name, it)));
     match npz::write(&mut file, named) {
         Ok(()) => assert_all_same(npz::from_bytes(file), &tensors),
-        Err(error) => assert!(tensors.iter().any(|it| it.0.contains('\0')), "{error}"),
+        Err(error) => {
+            let is_refused = |(name, tensor): &(String, SharedTensor<Dynamic>)| {
+                let is_shadowed = tensors.iter().any(|it| it.0 == format!("{name}.npy"));
+                name.contains('\0') || is_shadowed || is_only_read(tensor.dtype())
+            };
+            assert!(tensors.iter().any(is_refused), "{error}");
+        }
     }
     !tensors.is_empty()
 }

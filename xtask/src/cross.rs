@@ -86,7 +86,7 @@ fn aarch64(shell: &Shell, packages: &[Package]) -> Result<()> {
             .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", GCC)
             .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", RUNNER)
             .env("TENSOR_EMULATED", "1")
-            // Two tests start programs of their own: an example, and a C compiler.
+            // Some tests start programs of their own: the examples, and a C compiler.
             .env("TENSOR_EXAMPLE_RUNNER", RUNNER)
             .env("CC", GCC)
     })

@@ -102,8 +102,11 @@ pub(crate) fn test_libraries<'a>(
     target: &str,
     cargo: impl Fn() -> Cmd<'a>,
 ) -> Result<()> {
-    // A test runs the `batch` example, which `--tests` does not build.
-    for action in ["build --example=batch", "test --tests --no-fail-fast"] {
+    // Tests run these examples, which `--tests` does not build.
+    for action in [
+        "build --example=batch --example=weights",
+        "test --tests --no-fail-fast",
+    ] {
         let command = cargo().args(action.split(' ')).args(["--target", target]);
         command.args(libraries(packages)).run()?;
     }
