@@ -1,9 +1,9 @@
 //! `cargo xtask bench`: prints tables of timings from a default release build.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::tools::require;
+use crate::frameworks::run_script;
 
 pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
     let (frameworks, args): (Vec<_>, Vec<_>) = args.iter().partition(|arg| *arg == "--frameworks");
@@ -14,8 +14,5 @@ pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
         );
         return Ok(tables.quiet().run()?);
     }
-    let python = shell.var("PYTHON").unwrap_or_else(|_| "python3".into());
-    require(shell, &python, "install Python 3, or name one in $PYTHON")?;
-    (cmd!(shell, "{python} benches/frameworks.py {args...}").quiet().run())
-        .context("the race needs a release build of tensor_bridge, with numpy, torch and cv2, in $PYTHON or python3")
+    run_script(shell, "benches/frameworks.py", &args)
 }

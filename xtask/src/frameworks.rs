@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, path};
 
 use anyhow::{Context, Result, bail};
-use xshell::{Shell, cmd};
+use xshell::{PushEnv, Shell, cmd};
 
 use crate::cuda::on_standin;
 use crate::tools::{self, target_dir};
@@ -44,19 +44,7 @@ pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
     if !wanted.iter().all(is_step) {
         bail!(USAGE);
     }
-    let python = match python {
-        Some(python) => locate(shell, python)?,
-        None => environment(shell)?,
-    };
-    let imports = format!("import {MODULES}");
-    cmd!(shell, "{python} -c {imports}")
-        .run()
-        .with_context(|| format!("{} lacks a package of {REQUIREMENTS}", python.display()))?;
-
-    let _python = shell.push_env("PYO3_PYTHON", &python);
-    // Nothing here embeds Python, so nothing needs libpython to link.
-    let _extension = shell.push_env("PYO3_BUILD_EXTENSION_MODULE", "1");
-    let _path = shell.push_env("PYTHONPATH", modules(shell));
+    let (python, _env) = prepare(shell, python)?;
     let is_wanted = |name: &str| match wanted {
         [] => name != "bench",
         _ => wanted.iter().any(|step| step == name),
@@ -68,6 +56,33 @@ pub(crate) fn run(shell: &Shell, args: &[String]) -> Result<()> {
         steps::timed("frameworks", name, || step(shell, &python, pytest))?;
     }
     Ok(())
+}
+
+/// Builds the module and runs `script`, with `$PYTHON` or else the environment that the tests use.
+pub(crate) fn run_script(shell: &Shell, script: &str, args: &[&String]) -> Result<()> {
+    let python = shell.var("PYTHON").ok();
+    let (python, _env) = prepare(shell, python.as_ref())?;
+    build(shell, &python)?;
+    Ok(cmd!(shell, "{python} {script} {args...}").quiet().run()?)
+}
+
+/// Finds or installs the interpreter, and sets the variables for building and importing the module.
+fn prepare<'a>(shell: &'a Shell, python: Option<&String>) -> Result<(PathBuf, [PushEnv<'a>; 3])> {
+    let python = match python {
+        Some(python) => locate(shell, python)?,
+        None => environment(shell)?,
+    };
+    let imports = format!("import {MODULES}");
+    cmd!(shell, "{python} -c {imports}")
+        .run()
+        .with_context(|| format!("{} lacks a package of {REQUIREMENTS}", python.display()))?;
+    let env = [
+        shell.push_env("PYO3_PYTHON", &python),
+        // Nothing here embeds Python, so nothing needs libpython to link.
+        shell.push_env("PYO3_BUILD_EXTENSION_MODULE", "1"),
+        shell.push_env("PYTHONPATH", modules(shell)),
+    ];
+    Ok((python, env))
 }
 
 /// The absolute path of an interpreter that is given by its path or its name.
