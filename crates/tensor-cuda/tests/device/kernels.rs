@@ -253,7 +253,7 @@ fn bad_operands_are_errors_and_write_nothing() -> Result<(), Error> {
         ),
         (
             stream.copy_into(dst.view_mut().into_dynamic(), bytes.view().into_dynamic()),
-            "the destination is float32, but the source is uint8",
+            "expected dtype float32, but found uint8",
         ),
     ];
     for (result, message) in cases {
