@@ -103,11 +103,10 @@ impl Region {
     }
 
     /// Takes over the bytes of a new tensor of `u8`, and lets them be written.
-    pub(crate) fn from_tensor(bytes: Tensor<u8>) -> Result<Self, Cause> {
-        let len = bytes.as_slice().expect("a new tensor is contiguous").len();
-        let base = NonNull::new(bytes.as_ptr().cast_mut()).expect("a tensor's address is not null");
-        // SAFETY: an owned tensor's elements are initialised, writable, exclusive and on the heap.
-        Ok(unsafe { Self::in_memory(Buffer::from_owner(base, len, bytes)?, true, false) })
+    pub(crate) fn from_tensor(bytes: Tensor<u8>) -> Self {
+        // SAFETY: host memory has no state. A new tensor's elements fill its buffer, and are
+        // initialised, writable and exclusive.
+        unsafe { Self::in_memory(bytes.into_raw_buffer().0, true, false) }
     }
 
     /// # Safety

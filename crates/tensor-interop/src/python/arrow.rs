@@ -269,10 +269,7 @@ fn into_foreign(tensor: SharedTensor<Dynamic>) -> Result<ForeignTensor, Error> {
         Err(lent) => lent.into_inner(),
     };
     let (base, dtype, layout) = (tensor.base_ptr(), tensor.dtype(), tensor.layout().clone());
-    let (len, state) = (
-        layout.span().end * (dtype.bits() / 8),
-        ForeignState::new(false),
-    );
+    let (len, state) = (dtype.byte_len(layout.span().end)?, ForeignState::new(false));
     // SAFETY: the tensor keeps its span of initialised bytes alive, and is never read again. The
     // module's docs pass the duty not to race with our calls on to the Python program.
     Ok(unsafe {

@@ -105,7 +105,7 @@ fn stream(reader: &mut dyn Read) -> Result<Contents, Cause> {
         .read(reader, None)?
         .downcast()
         .expect("they were read as bytes");
-    Ok(contents(header, Region::from_tensor(bytes)?))
+    Ok(contents(header, Region::from_tensor(bytes)))
 }
 
 /// Gives each tensor its part of `data`.
